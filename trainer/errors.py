@@ -1,0 +1,9 @@
+"""The failures that a user can act on."""
+
+
+class TrainerError(Exception):
+    """Says what went wrong, where, and what to do next. The command line shows it without a traceback."""
+
+
+class ProtocolError(TrainerError):
+    """A game or a recording holds bytes that cannot be used. It ends one connection, never the run."""

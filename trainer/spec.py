@@ -1,0 +1,158 @@
+"""The words that all packages share: sensors, actions, the description of a policy and a batch of steps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
+from itertools import zip_longest
+from math import prod
+from typing import Any, Literal
+
+import numpy as np
+from mlagents_envs.base_env import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
+
+SensorKind = Literal["vector", "buffer", "image"]
+Weights = Mapping[str, np.ndarray]
+
+# Images stay integers until a network reads them. 16 bits hold the mean of up to six colour planes exactly.
+FULL_BRIGHTNESS = {"uint8": 255, "int16": 255 * 120}
+
+_PROPERTIES = {1: (1,), 2: (4, 1), 3: (1, 2, 2)}
+
+
+def sensor_spec(name: str, shape: Sequence[int], goal: bool = False) -> ObservationSpec:
+    """A sensor as networks see it: [n], [entities, features] or [channels, height, width]."""
+    properties = tuple(DimensionProperty(flag) for flag in _PROPERTIES[len(shape)])
+    return ObservationSpec(tuple(int(size) for size in shape), properties, ObservationType(int(goal)), name)
+
+
+def sensor_kind(sensor: ObservationSpec) -> SensorKind:
+    kinds: tuple[SensorKind, ...] = ("vector", "buffer", "image")
+    return kinds[len(sensor.shape) - 1]
+
+
+def is_goal(sensor: ObservationSpec) -> bool:
+    return sensor.observation_type == ObservationType.GOAL_SIGNAL
+
+
+def as_floats(values: np.ndarray) -> np.ndarray:
+    """Observations as a network takes them: images from 0 to 1, everything else unchanged."""
+    if values.dtype.kind == "f":
+        return values
+    return np.divide(values, FULL_BRIGHTNESS[values.dtype.name], dtype=np.float32)
+
+
+def join_observations(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """Joins one sensor's batches. Games may differ in whether they compress it."""
+    if len(parts) == 1:
+        return parts[0]
+    mixed = any(part.dtype != parts[0].dtype for part in parts)
+    return np.concatenate([as_floats(part) for part in parts] if mixed else parts)
+
+
+@dataclass(frozen=True)
+class NetworkSpec:
+    hidden_units: int = 128
+    num_layers: int = 2
+    normalize: bool = False
+    vis_encode_type: str = "simple"
+    goal_conditioning_type: str = "hyper"
+    memory_size: int = 0
+    encoder_factory: str | None = None
+    encoder_options: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class PolicySpec:
+    """All that is needed to build a policy. Every checkpoint and exported model stores it."""
+
+    sensors: tuple[ObservationSpec, ...]
+    actions: ActionSpec
+    network: NetworkSpec
+    # SAC squashes continuous actions with tanh and learns their spread per state; the others clip.
+    squashed: bool = False
+
+    @property
+    def scene(self) -> BehaviorSpec:
+        return BehaviorSpec(list(self.sensors), self.actions)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "sensors": [{"name": s.name, "shape": list(s.shape), "goal": is_goal(s)} for s in self.sensors],
+            "continuous": self.actions.continuous_size,
+            "branches": list(self.actions.discrete_branches),
+            "network": asdict(self.network),
+            "squashed": self.squashed,
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> PolicySpec:
+        return cls(
+            tuple(sensor_spec(**sensor) for sensor in stored["sensors"]),
+            ActionSpec(stored["continuous"], tuple(stored["branches"])),
+            NetworkSpec(**stored["network"]),
+            stored["squashed"],
+        )
+
+
+def describe_sensor(sensor: ObservationSpec | None) -> str:
+    if sensor is None:
+        return "absent"
+    return " x ".join(map(str, sensor.shape)) + (" (goal)" if is_goal(sensor) else "")
+
+
+def describe_actions(actions: ActionSpec) -> str:
+    parts = [f"{actions.continuous_size} continuous"] if actions.continuous_size else []
+    if actions.discrete_branches:
+        parts.append(f"branches {list(actions.discrete_branches)}")
+    return " and ".join(parts) or "none"
+
+
+def scene_differences(before: BehaviorSpec, after: BehaviorSpec) -> list[str]:
+    """What keeps a policy made for `before` from playing `after`. Names may differ: Unity goes by position."""
+    changes = [
+        f'sensor "{(new or old).name}": {describe_sensor(old)} -> {describe_sensor(new)}'
+        for old, new in zip_longest(before.observation_specs, after.observation_specs)
+        if describe_sensor(old) != describe_sensor(new)
+    ]
+    totals = [sum(prod(sensor.shape) for sensor in spec.observation_specs) for spec in (before, after)]
+    if totals[0] != totals[1]:
+        changes.insert(0, f"observations: {totals[0]} -> {totals[1]}")
+    if before.action_spec != after.action_spec:
+        changes.append(f"actions: {describe_actions(before.action_spec)} -> {describe_actions(after.action_spec)}")
+    return changes
+
+
+def network_differences(before: NetworkSpec, after: NetworkSpec) -> Iterator[str]:
+    for setting in fields(NetworkSpec):
+        old, new = getattr(before, setting.name), getattr(after, setting.name)
+        if old != new:
+            yield f"{setting.name}: {old} -> {new}"
+
+
+@dataclass(slots=True)
+class StepBatch:
+    """One behaviour's agent entries, a row each, in the order in which their actions are expected."""
+
+    game: np.ndarray  # int64: which connection, since agent and group ids repeat between games
+    team: np.ndarray  # int64
+    agent: np.ndarray  # int64
+    group: np.ndarray  # int64; 0 means none
+    done: np.ndarray  # bool
+    interrupted: np.ndarray  # bool
+    reward: np.ndarray  # float32; pays for the agent's previous action
+    group_reward: np.ndarray  # float32
+    allowed: np.ndarray  # bool [rows, sum of branch sizes]
+    observations: list[np.ndarray]  # per sensor [rows, *shape]; see `as_floats`
+
+    def __len__(self) -> int:
+        return len(self.agent)
+
+    @classmethod
+    def join(cls, batches: Sequence[StepBatch]) -> StepBatch:
+        if len(batches) == 1:
+            return batches[0]
+        names = [column.name for column in fields(cls) if column.name != "observations"]
+        columns = {name: np.concatenate([getattr(batch, name) for batch in batches]) for name in names}
+        sensors = zip(*(batch.observations for batch in batches), strict=True)
+        return cls(**columns, observations=[join_observations(parts) for parts in sensors])
