@@ -1,0 +1,1 @@
+"""Games that need no Unity, and a client that plays any `BaseEnv` over Unity's protocol."""

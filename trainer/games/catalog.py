@@ -1,0 +1,110 @@
+"""Turns a name such as `builtin:soccer` into a game."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import inspect
+import os
+import shlex
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+from mlagents_envs.base_env import BaseEnv
+
+from trainer.errors import TrainerError
+from trainer.games.soccer.bot import bot
+from trainer.games.soccer.env import Soccer
+
+SOCCER = "builtin:soccer"
+KINDS = ("builtin", "openspiel", "pettingzoo", "python")
+
+
+def is_game(spec: str) -> bool:
+    """Whether an `--env` value names a game of this catalog and not an executable."""
+    return spec.startswith(tuple(f"{kind}:" for kind in KINDS))
+
+
+def make_game(spec: str, seed: int, areas: int | None = None) -> BaseEnv:
+    """The game, not yet reset. Without `areas` it has its own default number of arenas."""
+    if areas is not None and areas < 1:
+        raise TrainerError(f"a game needs at least one arena, not {areas}.")
+    kind, _, name = spec.partition(":")
+    seed %= 2**32  # The handshake's seed is signed, and numpy refuses a negative one.
+    sizes = {} if areas is None else {"areas": areas}
+    if spec == SOCCER:
+        return Soccer(seed, **sizes)
+    if kind == "openspiel" and name:
+        require_extra("pyspiel", "openspiel")
+        from trainer.games.openspiel import OpenSpielGame
+
+        return OpenSpielGame(name, seed, **sizes)
+    if kind == "pettingzoo" and name:
+        require_extra("pettingzoo", "pettingzoo")
+        from trainer.games.pettingzoo.env import PettingZooGame
+
+        return PettingZooGame(_import(name), seed, **sizes)
+    if kind == "python" and name.count(":") == 1:
+        module, factory = name.split(":")
+        return _own_game(module, factory, {"seed": seed, **sizes})
+    raise TrainerError(
+        f'"{spec}" is not a game. Use {SOCCER}, openspiel:GAME, pettingzoo:MODULE or python:MODULE:FACTORY.'
+    )
+
+
+def bot_for(spec: str) -> Callable[[list[np.ndarray]], np.ndarray] | None:
+    """The game's scripted player, which maps observations to discrete actions, if it has one."""
+    return bot if spec == SOCCER else None
+
+
+def write_launcher(spec: str, path: Path) -> Path:
+    """Writes a script that stands in for a Unity build, for `mlagents-learn --env`."""
+    if sys.platform != "linux":
+        raise TrainerError(
+            "mlagents-learn starts a script only on Linux. Start it without --env, "
+            f"then run: python -m trainer.games {spec} --mlagents-port 5004"
+        )
+    command = shlex.join([sys.executable, "-m", "trainer.games", spec])
+    # A user's module is found in the present folder, wherever the trainer is started later.
+    folder = f"cd {shlex.quote(os.getcwd())} || exit\n" if spec.startswith(("python:", "pettingzoo:")) else ""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f'#!/bin/sh\n{folder}exec {command} "$@"\n', encoding="utf-8")
+        path.chmod(path.stat().st_mode | 0o111)
+    except OSError as error:
+        raise TrainerError(f"cannot write {path}: {error.strerror}.") from error
+    return path
+
+
+def require_extra(module: str, extra: str) -> None:
+    if importlib.util.find_spec(module) is None:
+        raise TrainerError(f'{extra} games need an extra. Run: pip install "selfplay-trainer[{extra}]"')
+
+
+def _import(name: str) -> ModuleType:
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    try:
+        return importlib.import_module(name)
+    except (ImportError, ValueError) as error:
+        raise TrainerError(
+            f'cannot import "{name}": {error}. Modules must be installed or lie in {os.getcwd()}.'
+        ) from error
+
+
+def _own_game(module: str, name: str, offered: dict[str, int]) -> BaseEnv:
+    factory = getattr(_import(module), name, None)
+    if not callable(factory):
+        raise TrainerError(f'module "{module}" has no function or class "{name}".')
+    parameters = inspect.signature(factory).parameters
+    if "areas" in parameters and parameters["areas"].default is inspect.Parameter.empty:
+        offered = {"areas": 1} | offered
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        offered = {key: value for key, value in offered.items() if key in parameters}
+    env = factory(**offered)
+    if not isinstance(env, BaseEnv):
+        raise TrainerError(f"{module}:{name} must return an mlagents_envs BaseEnv, not {type(env).__name__}.")
+    return env

@@ -1,0 +1,81 @@
+"""A game's end of the side channels: environment parameters come in, statistics go out."""
+
+from __future__ import annotations
+
+import random
+import struct
+from collections.abc import Callable, Iterable, Iterator
+from uuid import UUID
+
+from trainer.errors import ProtocolError
+
+PARAMETERS = UUID("534c891e-810f-11ea-a9d0-822485860400").bytes_le
+STATS = UUID("a1d8f7b7-cec8-50f9-b78b-d3e165a78520").bytes_le
+
+_CONSTANT = 0
+_UNIFORM, _GAUSSIAN, _MULTI_RANGE = range(3)
+_AVERAGE = 0
+
+
+class Parameters:
+    """The environment parameters that the trainer has sent."""
+
+    def __init__(self) -> None:
+        self._unread: dict[str, float] = {}
+        self._samplers: dict[str, Callable[[], float]] = {}
+
+    def receive(self, side_channel: bytes) -> None:
+        try:
+            for channel, payload in _frames(side_channel):
+                if channel == PARAMETERS:
+                    self._store(payload)
+        except (struct.error, ValueError) as error:
+            raise ProtocolError(f"the trainer sent side-channel data that cannot be read: {error}") from error
+
+    def changes(self) -> dict[str, float]:
+        """Each constant once, and a new draw from each sampler, as a Unity game gets one whenever it reads."""
+        values, self._unread = self._unread, {}
+        return values | {name: draw() for name, draw in self._samplers.items()}
+
+    def _store(self, payload: bytes) -> None:
+        (length,) = struct.unpack_from("<I", payload)
+        name, kind = struct.unpack_from(f"<{length}si", payload, 4)
+        arguments = payload[8 + length :]
+        if kind == _CONSTANT:
+            self._samplers.pop(name.decode(), None)
+            (self._unread[name.decode()],) = struct.unpack_from("<f", arguments)
+        else:
+            self._samplers[name.decode()] = _sampler(arguments)
+
+
+def _frames(data: bytes) -> Iterator[tuple[bytes, bytes]]:
+    at = 0
+    while at < len(data):
+        channel, length = struct.unpack_from("<16sI", data, at)
+        at += 20 + length
+        yield channel, data[at - length : at]
+
+
+def _sampler(arguments: bytes) -> Callable[[], float]:
+    seed, kind = struct.unpack_from("<ii", arguments)
+    generator = random.Random(seed)
+    if kind in (_UNIFORM, _GAUSSIAN):
+        first, second = struct.unpack_from("<ff", arguments, 8)
+        draw = generator.uniform if kind == _UNIFORM else generator.gauss
+        return lambda: draw(first, second)
+    if kind != _MULTI_RANGE:
+        raise ValueError(f"unknown sampler {kind}")
+    (count,) = struct.unpack_from("<I", arguments, 8)
+    bounds = struct.unpack_from(f"<{count}f", arguments, 12)
+    ranges = list(zip(bounds[::2], bounds[1::2], strict=True))
+    widths = [abs(high - low) for low, high in ranges]
+    return lambda: generator.uniform(*generator.choices(ranges, widths if any(widths) else None)[0])
+
+
+def encode_stats(stats: Iterable[tuple[str, float]]) -> bytes:
+    frames = []
+    for name, value in stats:
+        key = name.encode("ascii", "replace")
+        payload = struct.pack(f"<i{len(key)}sfi", len(key), key, value, _AVERAGE)
+        frames.append(STATS + struct.pack("<i", len(payload)) + payload)
+    return b"".join(frames)

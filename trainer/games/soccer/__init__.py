@@ -1,0 +1,1 @@
+"""Two-a-side soccer with 2D physics, played in many arenas at once."""
