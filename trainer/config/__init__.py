@@ -1,0 +1,1 @@
+"""Settings: their schema, the YAML that holds them, schedules and curricula."""

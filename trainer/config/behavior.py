@@ -1,0 +1,85 @@
+"""The settings of one behaviour."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic import Field, ValidationInfo, field_validator
+
+from trainer.config.hyperparameters import OnPolicyHyperparameters, SacHyperparameters
+from trainer.config.network import NetworkSettings
+from trainer.config.section import PathText, Section, block, setting
+from trainer.config.self_play import SelfPlaySettings
+from trainer.config.signals import CloningSettings, RewardSignals
+
+
+def hyperparameters_of(trainer_type: object) -> type[Section]:
+    return SacHyperparameters if str(trainer_type).strip().lower() == "sac" else OnPolicyHyperparameters
+
+
+class BehaviorSettings(Section):
+    """How one behaviour is trained."""
+
+    trainer_type: Literal["ppo", "sac", "poca"] = setting("ppo", "The algorithm.")
+    hyperparameters: OnPolicyHyperparameters | SacHyperparameters = Field(
+        default_factory=dict, validate_default=True, description="How the algorithm learns."
+    )
+    network_settings: NetworkSettings = block(NetworkSettings, "The shape of the actor and the critic.")
+    reward_signals: RewardSignals = block(RewardSignals, "What the agent is rewarded for.")
+    max_steps: int = setting(500000, "Steps after which learning stops; also the length of the schedules.", ge=0)
+    time_horizon: int = setting(64, "Longest run of one agent's steps over which returns are computed.", ge=1)
+    summary_freq: int = setting(50000, "Steps between writes of statistics.", ge=1)
+    keep_checkpoints: int = setting(5, "How many checkpoints stay; 0 or less keeps all.")
+    even_checkpoints: bool = setting(False, "Set checkpoint_interval to max_steps / keep_checkpoints.")
+    checkpoint_interval: int = setting(500000, "Steps between checkpoints.", ge=1, validate_default=True)
+    init_path: PathText | None = setting(
+        None, "A checkpoint to start from; a bare file name is looked up in the initialize_from run."
+    )
+    threaded: bool = setting(
+        False, "Has no effect: the learner always runs beside the games unless torch_settings.serial is set."
+    )
+    self_play: SelfPlaySettings | None = setting(None, "Trains against past versions.")
+    behavioral_cloning: CloningSettings | None = setting(None, "Also learns from demonstrations.")
+
+    @classmethod
+    def section_under(cls, key: str, siblings: Mapping[str, Any]) -> type[Section] | None:
+        if key == "hyperparameters":
+            return hyperparameters_of(siblings.get("trainer_type"))
+        return super().section_under(key, siblings)
+
+    # Rules that span keys sit on the later key and not on the model, so that an unrelated mistake does not hide them.
+
+    @field_validator("hyperparameters", mode="before")
+    @classmethod
+    def _fit_the_algorithm(cls, given: Any, info: ValidationInfo) -> Section:
+        trainer_type = info.data.get("trainer_type")
+        chosen = hyperparameters_of(trainer_type).model_validate(given)
+        if trainer_type == "poca" and getattr(chosen, "shared_critic", False):
+            raise ValueError("has shared_critic, which only ppo offers: POCA's critic sees the whole group")
+        return chosen
+
+    @field_validator("network_settings")
+    @classmethod
+    def _sequences_fit_a_batch(cls, network: NetworkSettings, info: ValidationInfo) -> NetworkSettings:
+        learning = info.data.get("hyperparameters")
+        if learning and network.memory and network.memory.sequence_length > learning.batch_size:
+            raise ValueError(
+                f"has memory.sequence_length {network.memory.sequence_length}, which is more than "
+                f"batch_size {learning.batch_size}; a batch must hold one whole sequence"
+            )
+        return network
+
+    @field_validator("even_checkpoints")
+    @classmethod
+    def _has_a_count_to_spread(cls, even: bool, info: ValidationInfo) -> bool:
+        if even and info.data.get("keep_checkpoints", 1) < 1:
+            raise ValueError("needs a keep_checkpoints of at least 1")
+        return even
+
+    @field_validator("checkpoint_interval")
+    @classmethod
+    def _spread_evenly(cls, interval: int, info: ValidationInfo) -> int:
+        if info.data.get("even_checkpoints"):
+            return max(info.data.get("max_steps", 0) // info.data.get("keep_checkpoints", 1), 1)
+        return interval

@@ -1,0 +1,159 @@
+"""YAML text as dictionaries, lists and `Scalar`s. Built from the parser's events, so that limits stop it early."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from trainer.config.findings import Findings
+from trainer.config.scalars import Scalar, shown
+
+MAX_DEPTH = 32
+# Counted with aliases expanded; a long text counts once for every 64 characters.
+MAX_VALUES = 50_000
+
+_NULLS = ("", "~", "null", "Null", "NULL")
+_TAGS = ("str", "int", "float", "bool", "null", "map", "seq")
+
+
+def parse(text: str, findings: Findings) -> Any:
+    """None for a file with nothing in it. Values reached through aliases are shared, so never change the result."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return _Builder(YAML(typ="safe", pure=True).parse(text), findings).document()
+    except MarkedYAMLError as error:
+        findings.refuse(*_explain(error, text.split("\n")))
+    # The parser asserts that it knows the %YAML version, and passes any \U escape to chr().
+    except (YAMLError, AssertionError, ValueError, OverflowError) as error:
+        findings.refuse(None, f"is not valid YAML: {shown(error)}.")
+
+
+@dataclass(frozen=True)
+class _Anchored:
+    value: Any
+    size: int
+    height: int
+
+
+class _Builder:
+    def __init__(self, stream: Iterator[Any], findings: Findings) -> None:
+        self._stream = stream
+        self._findings = findings
+        self._anchors: dict[str, _Anchored] = {}
+        self._size = 0
+        self._deepest = 0
+
+    def document(self) -> Any:
+        found = None
+        for event in self._stream:
+            if isinstance(event, events.NodeEvent):
+                value = self._value(event, depth=1)
+                if found is not None and value is not None:
+                    self._findings.refuse(_line(event), 'a second document starts here. Remove the "---" above it.')
+                found = found if value is None else value
+        return found
+
+    def _value(self, event: Any, depth: int) -> Any:
+        if isinstance(event, events.AliasEvent):
+            if event.anchor not in self._anchors:
+                self._findings.refuse(
+                    _line(event), f"the alias {shown(event.anchor)} has no finished &anchor above it."
+                )
+            anchored = self._anchors[event.anchor]
+            self._count(event, anchored.size, depth + anchored.height)
+            return anchored.value
+        if event.tag and event.tag.removeprefix("tag:yaml.org,2002:") not in _TAGS:
+            self._findings.refuse(_line(event), f"the tag {shown(event.tag)} is not supported. Write a plain value.")
+        size_before, deepest_before, self._deepest = self._size, self._deepest, depth
+        self._count(event, 1 + len(getattr(event, "value", "")) // 64, depth)
+        value: Any
+        if isinstance(event, events.ScalarEvent):
+            value = _scalar(event)
+        elif isinstance(event, events.SequenceStartEvent):
+            value = [self._value(item, depth + 1) for item in self._children()]
+        else:
+            value = self._mapping(depth + 1)
+        if event.anchor:
+            self._anchors[event.anchor] = _Anchored(value, self._size - size_before, self._deepest - depth)
+        self._deepest = max(self._deepest, deepest_before)
+        return value
+
+    def _children(self) -> Iterator[Any]:
+        while not isinstance(event := next(self._stream), events.CollectionEndEvent):
+            yield event
+
+    def _mapping(self, depth: int) -> dict[Scalar, Any]:
+        own: dict[Scalar, Any] = {}
+        merged: dict[Scalar, Any] = {}
+        lines: dict[str, int] = {}
+        for event in self._children():
+            written = self._value(event, depth)
+            if isinstance(written, list | dict):
+                self._findings.refuse(_line(event), "a key must be plain text. Check the brackets and braces here.")
+            key = Scalar.at(getattr(event, "value", "") if written is None else written, _line(event))
+            value_event = next(self._stream)
+            value = self._value(value_event, depth)
+            key.blank = value is None and getattr(value_event, "value", None) == ""
+            if key == "<<":
+                for source in value if isinstance(value, list) else [value]:
+                    if not isinstance(source, dict):
+                        self._findings.refuse(key, "<< must be followed by the *alias of a block, or a list of them.")
+                    merged.update({name: item for name, item in source.items() if name not in merged})
+                continue
+            if key in own:
+                self._findings.warn(key, f"{shown(key)} is also on line {lines[key]}. Only this later one is used.")
+                del own[key]
+            own[key], lines[key] = value, key.line
+        return {**{key: value for key, value in merged.items() if key not in own}, **own}
+
+    def _count(self, event: Any, size: int, depth: int) -> None:
+        self._size += size
+        self._deepest = max(self._deepest, depth)
+        if depth > MAX_DEPTH:
+            self._findings.refuse(_line(event), f"is nested more than {MAX_DEPTH} levels deep, the limit for a config.")
+        if self._size > MAX_VALUES:
+            self._findings.refuse(_line(event), f"passes the limit of {MAX_VALUES:,} values, with aliases expanded.")
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
+def _scalar(event: Any) -> Scalar | None:
+    text = event.value
+    if event.style or (event.tag or "").endswith(":str"):
+        return Scalar.at(text.rstrip("\n") if event.style in ("|", ">") else text, _line(event), quoted=True)
+    if len(text) >= 2 and text[0] in "“”„‘’" and text[-1] in "“”‘’":
+        return Scalar.at(text[1:-1], _line(event), quoted=True)
+    return None if text in _NULLS else Scalar.at(text, _line(event))
+
+
+def _explain(error: MarkedYAMLError, lines: list[str]) -> tuple[int, str]:
+    """The parser notices most slips a line late, so the lines up to there are searched for the usual ones."""
+    noticed = min((error.problem_mark or error.context_mark).line + 1, len(lines))
+    began = error.context_mark.line + 1 if error.context_mark else noticed
+    context, problem = error.context or "", error.problem or ""
+    if "double-quoted" in context and "escape" in problem:
+        return noticed, "inside double quotes a backslash starts an escape. Use single quotes or forward slashes."
+    if "quoted scalar" in context:
+        return began, "the quote that opens here is never closed."
+    written = [number for number in range(1, noticed + 1) if lines[number - 1]]
+    for number in [began] if "simple key" in context else written[-2:]:
+        content = lines[number - 1].partition(" #")[0].strip().removeprefix("- ")
+        if re.match(r"\w+:[^\s/\\]", content):
+            return number, f"{shown(content)} needs a space after the colon."
+        if re.fullmatch(r"\w+(\s*[=：;]\s*.*|\s+[^:]+)", content):
+            return number, f'{shown(content)} is not of the form "key: value".'
+    if "flow" in context:
+        return began, f"the brackets or braces that open here are not closed as they should be (see line {noticed})."
+    if "simple key" in context:
+        return began, "this line needs a colon after its key."
+    detail = shown(problem).strip('"')
+    return noticed, f"is not valid YAML ({detail}). Check the indentation and colons here and on the line above."

@@ -1,0 +1,110 @@
+"""Mistakes and warnings about a config, gathered so that all are reported at once, each with its line."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from trainer.config.scalars import Scalar, shown
+from trainer.errors import TrainerError
+
+_MOST_SHOWN = 100
+
+
+class Flag(str):
+    """A key whose value came from the command line."""
+
+
+class Findings:
+    def __init__(self, source: str) -> None:
+        self._source = source
+        self._mistakes: dict[object, tuple[int, str]] = {}
+        self._warnings: dict[object, tuple[int, str]] = {}
+
+    def mistake(self, at: object, text: str, path: Sequence[object] = ()) -> None:
+        """`at` is a line number, or a key that knows where it came from. The text follows the dotted `path`."""
+        self._add(self._mistakes, at, text, path)
+
+    def warn(self, at: object, text: str, path: Sequence[object] = ()) -> None:
+        self._add(self._warnings, at, text, path)
+
+    def refuse(self, at: object, text: str) -> NoReturn:
+        """For a mistake after which nothing more can be read."""
+        self.mistake(at, text)
+        raise self._error()
+
+    def add_invalid(self, error: ValidationError, given: Mapping[str, Any]) -> None:
+        for detail in error.errors(include_url=False):
+            # A derived default is skipped after any other mistake, which is reported already.
+            if detail["type"] != "default_factory_not_called":
+                at, path = locate(given, [part for part in detail["loc"] if part != "[key]"])
+                self.mistake(at, _explain(detail), path)
+
+    def raise_mistakes(self) -> None:
+        if self._mistakes:
+            raise self._error()
+
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(_in_order(self._warnings))
+
+    def _error(self) -> TrainerError:
+        lines = _in_order(self._mistakes)
+        if len(lines) > 1:
+            lines.insert(0, f"The settings have {len(self._mistakes)} mistakes:")
+        # A warning often explains a mistake: a misspelt key is also a missing one.
+        return TrainerError("\n".join([*lines, *(f"warning: {text}" for text in self.warnings())]))
+
+    def _add(self, found: dict[object, tuple[int, str]], at: object, text: str, path: Sequence[object]) -> None:
+        line = at.line if isinstance(at, Scalar) else at if type(at) is int else 0
+        place = "command line" if isinstance(at, Flag) else f"{self._source}:{line}" if line else self._source
+        message = f"{place}: {dotted(path)} {text}" if path else f"{place}: {text}"
+        # Defaults and anchors repeat one written key in many behaviours. It is one mistake.
+        identity = (id(at), text) if isinstance(at, Scalar | Flag) else message
+        found.setdefault(identity, (line, message))
+
+
+def dotted(path: Sequence[object]) -> str:
+    parts = (f"[{part}]" if type(part) is int else "." + shown(part).strip('"') for part in path)
+    return "".join(parts).removeprefix(".")
+
+
+def locate(given: Any, wanted: Sequence[object]) -> tuple[object, list[object]]:
+    """The deepest written key on the way to a setting, and the path as written. Short forms skip some levels."""
+    at: object = None
+    path: list[object] = []
+    for depth, part in enumerate(wanted, start=1):
+        if isinstance(given, Mapping) and part in given:
+            key = next(key for key in given if key == part)
+            at, given = key if isinstance(key, Scalar | Flag) else at, given[part]
+        elif isinstance(given, list) and isinstance(part, int) and part < len(given):
+            given = given[part]
+            first = next(iter(given), None) if isinstance(given, Mapping) else given
+            at = first if isinstance(first, Scalar) else at
+        elif depth < len(wanted):
+            continue
+        path.append(part)
+    return at, path
+
+
+def _in_order(found: Mapping[object, tuple[int, str]]) -> list[str]:
+    lines = [message for _, message in sorted(found.values(), key=lambda entry: entry[0])]
+    return lines if len(lines) <= _MOST_SHOWN else [*lines[:_MOST_SHOWN], f"... and {len(lines) - _MOST_SHOWN} more."]
+
+
+def _explain(detail: ErrorDetails) -> str:
+    kind, context, value = detail["type"], detail.get("ctx", {}), detail["input"]
+    bounds = {"ge": "at least", "gt": "above", "le": "at most", "multiple_of": "a multiple of"}
+    if kind == "value_error":
+        return f"{context['error']}."
+    if kind == "missing":
+        return "is required."
+    if kind in ("model_type", "dict_type"):
+        advice = "; put a space after each colon" if isinstance(value, str) and ":" in value else ""
+        return f"must be a block of keys, indented below it, not {shown(value)}{advice}."
+    for bound, wording in bounds.items():
+        if bound in context:
+            return f"must be {wording} {context[bound]:.10g}, not {shown(value)}."
+    return f"is not valid: {detail['msg']}."

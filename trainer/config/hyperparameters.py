@@ -1,0 +1,62 @@
+"""The `hyperparameters` block, in its on-policy and its SAC form."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from trainer.config.section import Section, derived, setting
+
+Schedule = Literal["linear", "constant"]
+
+
+class MagnetSettings(Section):
+    """A KL pull toward a slowly moving copy of the policy, which damps cycling in self-play."""
+
+    strength: float = setting(0.3, "Weight of the KL term in the loss.", ge=0)
+    rate: float = setting(0.1, "How far the copy moves toward the policy at each update.", ge=0, le=1)
+
+
+class OnPolicyHyperparameters(Section):
+    """How PPO and POCA learn."""
+
+    batch_size: int = setting(1024, "Rows in each gradient step.", ge=1)
+    buffer_size: int = setting(10240, "Rows gathered for each update.", ge=1)
+    learning_rate: float = setting(3e-4, "Adam's step size.", ge=0)
+    beta: float = setting(5e-3, "Weight of the entropy bonus.", ge=0)
+    beta_end: float = setting(1e-5, "Where a linear beta ends.", ge=0)
+    epsilon: float = setting(0.2, "How far each action's probability ratio may move before it is clipped.", ge=0)
+    lambd: float = setting(0.95, "The lambda of GAE and TD(lambda).", ge=0, le=1)
+    num_epoch: int = setting(3, "Passes over the rows in each update.", ge=1)
+    shared_critic: bool = setting(False, "Put the value heads on the actor's body (ppo only).")
+    learning_rate_schedule: Schedule = setting("linear", "With linear, the rate falls to 1e-10 at max_steps.")
+    beta_schedule: Schedule = derived(
+        lambda above: above.get("learning_rate_schedule"),
+        "learning_rate_schedule",
+        "With linear, beta moves to beta_end at max_steps.",
+    )
+    epsilon_schedule: Schedule = derived(
+        lambda above: above.get("learning_rate_schedule"),
+        "learning_rate_schedule",
+        "With linear, epsilon moves to 0.1 at max_steps.",
+    )
+    magnet: MagnetSettings | None = setting(None, "Pulls the policy toward a slowly moving copy of itself.")
+
+
+class SacHyperparameters(Section):
+    """How SAC learns."""
+
+    batch_size: int = setting(128, "Rows in each gradient step.", ge=1)
+    buffer_size: int = setting(50000, "Rows that the replay buffer holds.", ge=1)
+    learning_rate: float = setting(3e-4, "Adam's step size, for the policy, the critics and the temperature.", ge=0)
+    learning_rate_schedule: Schedule = setting("constant", "With linear, the rate falls to 1e-10 at max_steps.")
+    buffer_init_steps: int = setting(0, "Steps gathered before learning begins.", ge=0)
+    tau: float = setting(0.005, "How far the target network moves at each gradient step.", ge=0, le=1)
+    steps_per_update: float = setting(1.0, "Agent steps for each gradient step.", gt=0)
+    save_replay_buffer: bool = setting(False, "Store the replay buffer with checkpoints.")
+    init_entcoef: float = setting(1.0, "The entropy temperature at the start.", gt=0)
+    reward_signal_steps_per_update: float = derived(
+        lambda above: above.get("steps_per_update"),
+        "steps_per_update",
+        "Agent steps for each gradient step of curiosity, GAIL and RND.",
+        gt=0,
+    )

@@ -1,0 +1,60 @@
+"""Merging one block of settings over another: behaviours over `default_settings`, and flags over the file."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from trainer.config.behavior import hyperparameters_of
+from trainer.config.schema import BehaviorSettings, EncoderSettings
+from trainer.config.section import Section
+
+
+def merge(base: Any, over: Any, section: type[Section]) -> Any:
+    """Blocks merge key by key, and all else is replaced. A null turns off what can be off, and else inherits."""
+    if not isinstance(base, Mapping) or not isinstance(over, Mapping):
+        return over
+    # One factory's options mean nothing to another.
+    if section is EncoderSettings and "factory" in over:
+        return over
+    merged = dict(base)
+    for key, value in over.items():
+        if value is None and key in merged and not section.is_optional(key):
+            continue
+        # The key is replaced too, since it knows where its value was written.
+        inherited = merged.pop(key, None)
+        inner = section.section_under(key, over)
+        merged[key] = merge(inherited, value, inner) if inner else value
+    return merged
+
+
+def inherit(defaults: Mapping[str, Any], behaviors: Mapping[str, Any]) -> dict[str, Any]:
+    """Each behaviour's block merged over `default_settings`, as ML-Agents does it."""
+    base = merge(_fixed_at_the_defaults(defaults), defaults, BehaviorSettings)
+    return {name: merge(_suited_to(own, base), own, BehaviorSettings) for name, own in behaviors.items()}
+
+
+def _suited_to(own: Any, base: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A behaviour with another algorithm takes only the hyperparameters that its own algorithm has."""
+    learning = base.get("hyperparameters")
+    if not isinstance(own, Mapping) or not isinstance(learning, Mapping) or own.get("trainer_type") is None:
+        return base
+    kept = set(hyperparameters_of(own["trainer_type"]).model_fields)
+    if str(own["trainer_type"]).lower() == "poca":
+        kept.remove("shared_critic")
+    return {**base, "hyperparameters": {key: value for key, value in learning.items() if key in kept}}
+
+
+def _fixed_at_the_defaults(defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """ML-Agents fills `default_settings` out before merging, so its derived values do not follow a behaviour's keys."""
+    try:
+        filled = BehaviorSettings.model_validate(defaults)
+    except ValueError:
+        # The caller validates `default_settings` again, and reports this.
+        return {}
+    derived = {"beta_schedule", "epsilon_schedule", "reward_signal_steps_per_update"}
+    return {
+        "hyperparameters": filled.hyperparameters.model_dump(include=derived),
+        "reward_signals": {name: {} for name in filled.reward_signals.active()},
+        "self_play": filled.self_play and {"team_change": filled.self_play.team_change},
+    }

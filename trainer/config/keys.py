@@ -1,0 +1,85 @@
+"""Finds the keys that are no settings, and says which real key was probably meant."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from typing import Any
+
+from trainer.config.findings import Findings
+from trainer.config.hyperparameters import OnPolicyHyperparameters, SacHyperparameters
+from trainer.config.legacy import rename_old_keys
+from trainer.config.parameters import ParameterSettings, Sampler, is_curriculum
+from trainer.config.schema import BehaviorSettings, Settings
+from trainer.config.section import Section
+
+Path = tuple[object, ...]
+
+
+def known_keys_only(given: Any, section: type[Section], path: Path, findings: Findings) -> Any:
+    """A copy of a block without its unknown keys, each of which is reported."""
+    if isinstance(given, list):
+        return [known_keys_only(entry, section, (*path, index), findings) for index, entry in enumerate(given)]
+    if not isinstance(given, Mapping):
+        return given
+    kept = {}
+    for key, value in rename_old_keys(given, section, findings).items():
+        if key not in section.model_fields:
+            _report(key, value, section, path, findings)
+        elif section is Settings and key in ("behaviors", "environment_parameters") and isinstance(value, Mapping):
+            kept[key] = {
+                name: known_keys_only(entry, _named_section(key, entry), (key, name), findings)
+                for name, entry in value.items()
+            }
+        elif inner := section.section_under(key, given):
+            if getattr(key, "blank", False) and section.is_optional(key) and section is not Settings:
+                findings.warn(key, f"is empty, so it is off. For its defaults, write {key}: {{}}", (*path, key))
+            kept[key] = known_keys_only(value, inner, (*path, key), findings)
+        else:
+            kept[key] = value
+    return kept
+
+
+def _named_section(key: str, entry: object) -> type[Section]:
+    return BehaviorSettings if key == "behaviors" else ParameterSettings if is_curriculum(entry) else Sampler
+
+
+def _report(key: Any, value: Any, section: type[Section], path: Path, findings: Findings) -> None:
+    name = str(key)
+    where = (*path, name)
+    # Inside braces these two slips still parse, and change the value beside them.
+    if value is None and name.isdigit():
+        findings.mistake(key, "is not a setting. Inside braces a comma ends a value: write numbers without one.", where)
+    elif value is None and ":" in name:
+        findings.mistake(key, "needs a space after the colon.", where)
+    elif section.tolerates_unknown_keys:
+        findings.warn(key, f"is not a setting, and is ignored. {advice_for(name, value, section)}", where)
+    else:
+        findings.mistake(key, f"is not a setting. {advice_for(name, value, section)}", where)
+
+
+def advice_for(name: str, value: Any, section: type[Section]) -> str:
+    if section is OnPolicyHyperparameters and name in SacHyperparameters.model_fields:
+        return "It belongs to trainer_type: sac."
+    if section is SacHyperparameters and name in OnPolicyHyperparameters.model_fields:
+        return "It belongs to trainer_type: ppo or poca."
+    word = name[:64].lower()
+    if close := get_close_matches(word, section.model_fields, n=1, cutoff=0.85):
+        return f"Did you mean {close[0]}?"
+    if homes := [home for home, other in _places(Settings, "") if name in other.model_fields]:
+        return f"It belongs {f'under {homes[0]}' if homes[0] else 'at the top level'}; check its indentation."
+    if section is Settings and isinstance(value, Mapping) and value.keys() & BehaviorSettings.model_fields.keys():
+        return "If it is a behaviour, indent it below a line that says behaviors:"
+    return f"The nearest key is {get_close_matches(word, section.model_fields, n=1, cutoff=0)[0]}."
+
+
+def _places(section: type[Section], path: str) -> Iterator[tuple[str, type[Section]]]:
+    """Every block, with the place where it is written."""
+    yield path, section
+    if section is Settings:
+        yield from _places(BehaviorSettings, "behaviors.NAME")
+        yield "behaviors.NAME.hyperparameters", SacHyperparameters
+        yield from _places(ParameterSettings, "environment_parameters.NAME")
+    for key in section.model_fields:
+        if inner := section.section_under(key, {}):
+            yield from _places(inner, f"{path}.{key}".lstrip("."))

@@ -1,0 +1,124 @@
+"""Layouts and key names from older releases of ML-Agents."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import Any
+
+from trainer.config.behavior import hyperparameters_of
+from trainer.config.findings import Findings
+from trainer.config.scalars import Scalar, as_flag
+from trainer.config.schema import (
+    BehaviorSettings,
+    MemorySettings,
+    NetworkSettings,
+    OnPolicyHyperparameters,
+    SacHyperparameters,
+    SelfPlaySettings,
+    Settings,
+)
+from trainer.config.section import Section
+
+_RENAMED = (
+    (SelfPlaySettings, "play_against_current_self_ratio", "play_against_latest_model_ratio"),
+    (BehaviorSettings, "pretraining", "behavioral_cloning"),
+    (Settings, "parameter_randomization", "environment_parameters"),
+)
+_RETIRED = ("framework", "output_path", "summary_path", "model_path")
+_FLAT_ONLY = ("trainer", "use_recurrent", "gamma", "use_curiosity", "curiosity_strength", "curiosity_enc_size")
+_LEARNING = frozenset({*OnPolicyHyperparameters.model_fields, *SacHyperparameters.model_fields})
+_FLAT = frozenset({*_FLAT_ONLY, *_LEARNING, *NetworkSettings.model_fields, *MemorySettings.model_fields})
+
+
+def rename_old_keys(given: Mapping[Any, Any], section: type[Section], findings: Findings) -> dict[Any, Any]:
+    current = dict(given)
+    for key, value in given.items():
+        new = next((new for home, old, new in _RENAMED if home is section and old == key), None)
+        if new and value is not None and given.get(new) is None:
+            findings.warn(key, f"{key} is the old name of {new}, and is read as that.")
+            current.pop(new, None)
+            current[_renamed(key, new)] = current.pop(key)
+        elif new or (section is BehaviorSettings and key in _RETIRED):
+            if current.pop(key) is not None:
+                findings.warn(key, f"{key} is from an older ML-Agents, and is ignored.")
+        elif key == "curriculum" and section in (Settings, BehaviorSettings) and current.pop(key) is not None:
+            findings.mistake(key, "curriculum is in an old place. List lessons under environment_parameters.NAME.")
+    return current
+
+
+def is_flat(given: Mapping[Any, Any]) -> bool:
+    """Up to ML-Agents 0.16, behaviours stood at the top level with all their keys side by side."""
+    blocks = [value for key, value in given.items() if key not in Settings.model_fields and isinstance(value, Mapping)]
+    if given.keys() & {"behaviors", "default_settings"}:
+        return False
+    if any(block.keys() & {"trainer_type", "hyperparameters", "network_settings"} for block in blocks):
+        return False
+    return any(block.keys() & _FLAT for block in blocks) or isinstance(given.get("default"), Mapping)
+
+
+def from_flat(given: Mapping[Any, Any], findings: Findings) -> dict[Any, Any]:
+    """The present layout. Each behaviour comes out complete, as `default` was merged only one level deep."""
+    findings.warn(None, "is in the flat format of ML-Agents 0.16 and earlier, and was converted.")
+    default = given["default"] if isinstance(given.get("default"), Mapping) else {}
+    converted: dict[Any, Any] = {"behaviors": {}}
+    for name, block in given.items():
+        if name in Settings.model_fields or not isinstance(block, Mapping | None):
+            converted[name] = block
+        elif name == "default":
+            converted["default_settings"] = _nest(default, {}, findings)
+        else:
+            converted["behaviors"][name] = _nest(block or {}, default, findings)
+    return converted
+
+
+def _nest(own: Mapping[Any, Any], default: Mapping[Any, Any], findings: Findings) -> dict[Any, Any]:
+    flat = {**{key: value for key, value in default.items() if key not in own}, **own}
+    learning_keys = hyperparameters_of(flat.get("trainer")).model_fields
+    learning: dict[Any, Any] = {}
+    network: dict[Any, Any] = {}
+    memory: dict[Any, Any] = {}
+    signals: dict[str, Any] = {"extrinsic": {}, "curiosity": {}}
+    nested: dict[Any, Any] = {"hyperparameters": learning, "network_settings": network}
+    switched_on = set()
+    for key, value in flat.items():
+        if key == "trainer":
+            nested[_renamed(key, "trainer_type")] = value
+        elif key in learning_keys:
+            learning[key] = value
+        elif key in NetworkSettings.model_fields:
+            network[key] = value
+        elif key in MemorySettings.model_fields:
+            memory[key] = value
+        elif key in ("use_recurrent", "use_curiosity"):
+            switched_on |= {key} if _is_on(key, value, findings) else set()
+        elif key == "gamma":
+            signals["extrinsic"][key] = signals["curiosity"][key] = value
+        elif key in ("curiosity_strength", "curiosity_enc_size"):
+            signals["curiosity"][_renamed(key, "strength" if key == "curiosity_strength" else "encoding_size")] = value
+        elif key in (*BehaviorSettings.model_fields, *_RETIRED, "pretraining"):
+            nested[key] = value
+        elif key in _LEARNING:
+            if key in own:
+                findings.warn(key, "belongs to another trainer, and is ignored.", [str(key)])
+        else:
+            # The releases that read this format ignored unknown keys.
+            nearest = get_close_matches(str(key)[:64], [*_FLAT, *BehaviorSettings.model_fields], n=1, cutoff=0)[0]
+            findings.warn(key, f"is not a setting, and is ignored. The nearest key is {nearest}.", [str(key)])
+    if "use_recurrent" in switched_on:
+        network["memory"] = memory
+    if "use_curiosity" not in switched_on:
+        del signals["curiosity"]
+    return {"reward_signals": signals, **nested} if "reward_signals" not in nested else nested
+
+
+def _is_on(key: str, value: object, findings: Findings) -> bool:
+    try:
+        return value is not None and as_flag(value)
+    except ValueError as error:
+        findings.mistake(key, f"{error}.", [key])
+        return False
+
+
+def _renamed(key: object, name: str) -> str:
+    return Scalar.at(name, key.line) if isinstance(key, Scalar) else name

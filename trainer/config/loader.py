@@ -1,0 +1,144 @@
+"""From a YAML file and command-line flags to `Settings`, and back to YAML."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+from pydantic import ValidationError
+from ruamel.yaml import YAML
+
+from trainer.config.advice import doubts
+from trainer.config.document import MAX_DEPTH, MAX_VALUES, parse
+from trainer.config.findings import Findings, Flag, locate
+from trainer.config.inheritance import inherit, merge
+from trainer.config.keys import known_keys_only
+from trainer.config.legacy import from_flat, is_flat
+from trainer.config.scalars import shown
+from trainer.config.schema import BehaviorSettings, Settings
+from trainer.config.text import read_text
+
+# By section, as in {"env_settings": {"num_envs": 4}}. None stands for a flag that was not given.
+# A section of a behaviour, such as "network_settings", applies to every behaviour.
+Overrides = Mapping[str, Mapping[str, Any]]
+_NO_OVERRIDES: Overrides = MappingProxyType({})
+
+
+@dataclass(frozen=True)
+class LoadedConfig:
+    settings: Settings
+    warnings: tuple[str, ...]
+
+
+def load_settings(
+    path: Path | None, overrides: Overrides = _NO_OVERRIDES, max_steps: int | None = None
+) -> LoadedConfig:
+    """Reads a config, or takes the defaults if there is none. Every mistake in it comes in one `TrainerError`."""
+    if path is None:
+        return settings_from_plain({}, overrides, max_steps)
+    findings = Findings(str(path))
+    given = parse(read_text(Path(path), findings), findings)
+    if given is None:
+        findings.warn(None, "is empty, so every setting has its default.")
+    return _resolve({} if given is None else given, overrides, max_steps, findings)
+
+
+def settings_from_plain(
+    plain: Mapping[str, Any], overrides: Overrides = _NO_OVERRIDES, max_steps: int | None = None
+) -> LoadedConfig:
+    """The same, from data in the YAML's layout."""
+    findings = Findings("settings")
+    _count_values(plain, findings)
+    return _resolve(plain, overrides, max_steps, findings)
+
+
+def dump_settings(settings: Settings) -> str:
+    """YAML that loads back to equal settings."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.default_flow_style = False
+    yaml.width = 2**20
+    yaml.representer.sort_base_mapping_type_on_output = False
+    text = io.StringIO()
+    yaml.dump(settings.to_plain(), text)
+    return text.getvalue()
+
+
+def _resolve(given: Any, overrides: Overrides, max_steps: int | None, findings: Findings) -> LoadedConfig:
+    if not isinstance(given, Mapping):
+        findings.refuse(given, f'must hold keys such as "behaviors:", but holds {shown(given)}.')
+    flat = is_flat(given)
+    given = from_flat(given, findings) if flat else dict(given)
+    flags, behavior_flags = _split_flags(overrides, max_steps)
+    given = _complete_behaviors(given, behavior_flags, findings, inherits=not flat)
+    given = merge(given, _flags_beat_the_file(flags), Settings)
+    given = known_keys_only(given, Settings, (), findings)
+    try:
+        settings = Settings.model_validate(given)
+    except ValidationError as error:
+        findings.add_invalid(error, given)
+    findings.raise_mistakes()
+    for place, text in doubts(settings):
+        findings.warn(locate(given, place)[0], text, place)
+    return LoadedConfig(settings, findings.warnings())
+
+
+def _split_flags(overrides: Overrides, max_steps: int | None) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The flags for the run, and those for every behaviour."""
+    flags: dict[str, Any] = {}
+    behavior_flags: dict[str, Any] = {} if max_steps is None else {Flag("max_steps"): max_steps}
+    for section, values in overrides.items():
+        if given := {Flag(key): value for key, value in values.items() if value is not None}:
+            (behavior_flags if section in BehaviorSettings.model_fields else flags)[section] = given
+    return flags, behavior_flags
+
+
+def _flags_beat_the_file(flags: dict[str, Any]) -> dict[str, Any]:
+    start = dict(flags.get("checkpoint_settings", {}))
+    if start.get("load_model"):
+        start[Flag("resume")] = True
+    elif start.get("initialize_from"):
+        # A generated configuration.yaml often says resume: true, which would leave this flag without effect.
+        start.setdefault(Flag("resume"), False)
+    return {**flags, "checkpoint_settings": start} if start else flags
+
+
+def _complete_behaviors(
+    given: dict[str, Any], flags: Mapping[str, Any], findings: Findings, inherits: bool
+) -> dict[str, Any]:
+    """Gives each behaviour the default settings below its own, and the flags above them."""
+    behaviors, defaults = given.get("behaviors") or {}, given.get("default_settings")
+    if not isinstance(behaviors, Mapping):
+        return given
+    behaviors = {name: {} if own is None else own for name, own in behaviors.items()}
+    if defaults is None and not behaviors:
+        defaults = {}
+    if isinstance(defaults, Mapping):
+        defaults = known_keys_only(defaults, BehaviorSettings, ("default_settings",), findings)
+        if _count_values(defaults, findings) * len(behaviors) > MAX_VALUES:
+            findings.refuse(
+                None, f"passes the limit of {MAX_VALUES:,} values, with default_settings in each behaviour."
+            )
+        if inherits:
+            behaviors = inherit(defaults, behaviors)
+        given["default_settings"] = merge(defaults, flags, BehaviorSettings)
+    given["behaviors"] = {
+        name: merge(own, flags, BehaviorSettings) if isinstance(own, Mapping) else own
+        for name, own in behaviors.items()
+    }
+    return given
+
+
+def _count_values(value: object, findings: Findings, depth: int = 1) -> int:
+    """Holds data that came from no file to a file's limits. It may even contain itself."""
+    if depth > MAX_DEPTH:
+        findings.refuse(None, f"is nested more than {MAX_DEPTH} levels deep, the limit for a config.")
+    total = 1 + (len(value) // 64 if isinstance(value, str) else 0)
+    for item in value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else ():
+        total += _count_values(item, findings, depth + 1)
+        if total > MAX_VALUES:
+            findings.refuse(None, f"passes the limit of {MAX_VALUES:,} values.")
+    return total

@@ -1,0 +1,16 @@
+"""Values that change over a run."""
+
+# Where the linear schedules end. Beta's end is a setting.
+LEARNING_RATE_END = 1e-10
+EPSILON_END = 0.1
+
+
+def scheduled(schedule: str, start: float, end: float, step: int, max_steps: int) -> float:
+    """`start` throughout if constant; if linear, a straight line that reaches `end` at `max_steps` and stays there."""
+    if schedule == "constant":
+        return start
+    if schedule != "linear":
+        raise ValueError(f"unknown schedule {schedule!r}")
+    if step >= max_steps:
+        return end
+    return end + (start - end) * (1 - step / max_steps)

@@ -1,0 +1,92 @@
+"""All the settings of a run, and the one place that other packages import them from."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, field_validator
+
+from trainer.config.behavior import BehaviorSettings
+from trainer.config.hyperparameters import MagnetSettings, OnPolicyHyperparameters, SacHyperparameters
+from trainer.config.network import EncoderSettings, MemorySettings, NetworkSettings
+from trainer.config.parameters import CompletionCriteria, Lesson, ParameterSettings, Sampler, is_curriculum
+from trainer.config.run_sections import CheckpointSettings, EngineSettings, EnvSettings, TorchSettings
+from trainer.config.scalars import as_name
+from trainer.config.section import Section, block, setting
+from trainer.config.self_play import ExploiterSettings, PinnedOpponent, SelfPlaySettings
+from trainer.config.signals import (
+    CloningSettings,
+    CuriositySettings,
+    GailSettings,
+    RewardSignals,
+    RndSettings,
+    SignalSettings,
+)
+
+__all__ = [
+    "BehaviorSettings",
+    "CheckpointSettings",
+    "CloningSettings",
+    "CompletionCriteria",
+    "CuriositySettings",
+    "EncoderSettings",
+    "EngineSettings",
+    "EnvSettings",
+    "ExploiterSettings",
+    "GailSettings",
+    "Lesson",
+    "MagnetSettings",
+    "MemorySettings",
+    "NetworkSettings",
+    "OnPolicyHyperparameters",
+    "ParameterSettings",
+    "PinnedOpponent",
+    "RewardSignals",
+    "RndSettings",
+    "SacHyperparameters",
+    "Sampler",
+    "SelfPlaySettings",
+    "Settings",
+    "SignalSettings",
+    "TorchSettings",
+]
+
+Name = Annotated[str, BeforeValidator(as_name)]
+
+
+class Settings(Section):
+    """The top level of a config. Flags on the command line beat it."""
+
+    default_settings: BehaviorSettings | None = setting(
+        None, "Settings for unlisted behaviours, and the base that listed ones are merged over."
+    )
+    behaviors: dict[Name, BehaviorSettings] = block(dict, "Settings by Behavior Name, without `?team=N`.")
+    environment_parameters: dict[Name, ParameterSettings] = block(
+        dict, "Values sent to the game, by name: each a number, a sampler or a curriculum."
+    )
+    env_settings: EnvSettings = block(EnvSettings, "The games, and how they reach the trainer.")
+    engine_settings: EngineSettings = block(EngineSettings, "What Unity's engine is told.")
+    checkpoint_settings: CheckpointSettings = block(CheckpointSettings, "Where the run is stored, and how it starts.")
+    torch_settings: TorchSettings = block(TorchSettings, "Where and how the networks run.")
+    debug: bool = setting(False, "Show tracebacks.")
+
+    def for_behavior(self, name: str) -> BehaviorSettings | None:
+        """None if the config lists other behaviours and has no default for this one."""
+        if not self.behaviors and self.default_settings is None:
+            return BehaviorSettings()
+        return self.behaviors.get(name, self.default_settings)
+
+    def to_plain(self) -> dict[str, Any]:
+        """JSON-safe data in the YAML's layout, with every default written out."""
+        return self.model_dump(mode="json")
+
+    @field_validator("environment_parameters", mode="before")
+    @classmethod
+    def _one_value_is_one_lesson(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        return {
+            name: entry if is_curriculum(entry) else {"curriculum": [{"name": name, "value": entry}]}
+            for name, entry in given.items()
+        }
