@@ -12,8 +12,8 @@ import numpy as np
 
 HALF_LENGTH = 1.0
 HALF_WIDTH = 0.65
-GOAL_HALF_WIDTH = 0.32
-CORNER_RADIUS = 0.3  # Round corners lead the ball back into play.
+GOAL_HALF_WIDTH = 0.4
+CORNER_RADIUS = 0.25  # Round corners lead the ball back into play.
 PLAYER_RADIUS = 0.06
 BALL_RADIUS = 0.05
 KICK_REACH = PLAYER_RADIUS + BALL_RADIUS + 0.04

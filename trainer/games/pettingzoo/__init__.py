@@ -1,0 +1,1 @@
+"""PettingZoo environments as a `BaseEnv`."""
