@@ -20,12 +20,6 @@ from trainer.games.soccer.bot import bot
 from trainer.games.soccer.env import Soccer
 
 SOCCER = "builtin:soccer"
-KINDS = ("builtin", "openspiel", "pettingzoo", "python")
-
-
-def is_game(spec: str) -> bool:
-    """Whether an `--env` value names a game of this catalog and not an executable."""
-    return spec.startswith(tuple(f"{kind}:" for kind in KINDS))
 
 
 def make_game(spec: str, seed: int, areas: int | None = None) -> BaseEnv:
@@ -38,12 +32,12 @@ def make_game(spec: str, seed: int, areas: int | None = None) -> BaseEnv:
     if spec == SOCCER:
         return Soccer(seed, **sizes)
     if kind == "openspiel" and name:
-        require_extra("pyspiel", "openspiel")
+        _require_extra("pyspiel", "openspiel")
         from trainer.games.openspiel import OpenSpielGame
 
         return OpenSpielGame(name, seed, **sizes)
     if kind == "pettingzoo" and name:
-        require_extra("pettingzoo", "pettingzoo")
+        _require_extra("pettingzoo", "pettingzoo")
         from trainer.games.pettingzoo.env import PettingZooGame
 
         return PettingZooGame(_import(name), seed, **sizes)
@@ -79,7 +73,7 @@ def write_launcher(spec: str, path: Path) -> Path:
     return path
 
 
-def require_extra(module: str, extra: str) -> None:
+def _require_extra(module: str, extra: str) -> None:
     if importlib.util.find_spec(module) is None:
         raise TrainerError(f'{extra} games need an extra. Run: pip install "selfplay-trainer[{extra}]"')
 

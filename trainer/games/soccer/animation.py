@@ -30,7 +30,7 @@ _PIXELS_PER_UNIT = 200
 _ZOOM = 3  # Pillow draws hard edges; drawing large and shrinking smooths them.
 _FRAME_MS, _PAUSE_MS = 50, 900
 _TRAIL = 4
-_NIGHT, _GRASS, _STRIPE, _CHALK, _WHITE = "#14202b", "#2f7d4f", "#348655", "#a9d6b8", "#ffffff"
+_NIGHT, _GRASS, _STRIPE, _CHALK, _WHITE = "#14202b", "#2f7d4f", "#378c59", "#a9d6b8", "#ffffff"
 _SHIRTS = ("#4da3ff", "#ff8a4d")
 
 
@@ -41,7 +41,7 @@ def write_animation(
     pitch, ground = Pitch(1, np.random.default_rng(seed)), _draw_ground(labels)
     # One palette for all frames, with no dithering, leaves only what has moved to be stored.
     sample = np.array([-0.5, -0.3j, 0.5, 0.3j, 0.2])
-    palette = _draw_frame(ground, [sample - 0.1, sample], [8, 8], "Goal!").quantize(48, Image.Quantize.MAXCOVERAGE)
+    palette = _draw_frame(ground, [sample - 0.1, sample], [8, 8], "Goal!").quantize(72, Image.Quantize.MAXCOVERAGE)
     frames, durations, goals = [], [], [0, 0]
     for _ in range(games):
         history = []
