@@ -19,6 +19,8 @@ def doubts(settings: Settings) -> Iterator[tuple[Place, str]]:
     for place, behavior in _behaviors(settings):
         if "?team=" in str(place[-1]):
             yield place, 'will match no agent. Write the Behavior Name without "?team=N".'
+        if behavior.model_fields_set & {"hyperparameters", "trainer_type"} == {"hyperparameters"}:
+            yield place, "has hyperparameters but no trainer_type, so it uses ppo."
         learning = behavior.hyperparameters
         if learning.buffer_size < learning.batch_size:
             text = f"is {learning.buffer_size}, too small to fill one batch of {learning.batch_size}."

@@ -142,11 +142,13 @@ def _explain(error: MarkedYAMLError, lines: list[str]) -> tuple[int, str]:
     context, problem = error.context or "", error.problem or ""
     if "double-quoted" in context and "escape" in problem:
         return noticed, "inside double quotes a backslash starts an escape. Use single quotes or forward slashes."
+    if lines[noticed - 1].lstrip().startswith("```"):
+        return noticed, "this line is a Markdown code fence, not YAML. Remove it, and the one that matches it."
     if "quoted scalar" in context:
         return began, "the quote that opens here is never closed."
     written = [number for number in range(1, noticed + 1) if lines[number - 1]]
     for number in [began] if "simple key" in context else written[-2:]:
-        content = lines[number - 1].partition(" #")[0].strip().removeprefix("- ")
+        content = lines[number - 1].partition(" #")[0].strip().removeprefix("- ")[:200]
         if re.match(r"\w+:[^\s/\\]", content):
             return number, f"{shown(content)} needs a space after the colon."
         if re.fullmatch(r"\w+(\s*[=：;]\s*.*|\s+[^:]+)", content):

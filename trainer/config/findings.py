@@ -62,7 +62,7 @@ class Findings:
         place = "command line" if isinstance(at, Flag) else f"{self._source}:{line}" if line else self._source
         message = f"{place}: {dotted(path)} {text}" if path else f"{place}: {text}"
         # Defaults and anchors repeat one written key in many behaviours. It is one mistake.
-        identity = (id(at), text) if isinstance(at, Scalar | Flag) else message
+        identity = (line, at, text) if isinstance(at, Scalar | Flag) else message
         found.setdefault(identity, (line, message))
 
 
@@ -106,5 +106,5 @@ def _explain(detail: ErrorDetails) -> str:
         return f"must be a block of keys, indented below it, not {shown(value)}{advice}."
     for bound, wording in bounds.items():
         if bound in context:
-            return f"must be {wording} {context[bound]:.10g}, not {shown(value)}."
+            return f"must be {wording} {context[bound]:.10g}, not {shown(value).removesuffix('.0')}."
     return f"is not valid: {detail['msg']}."

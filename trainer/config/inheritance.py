@@ -54,6 +54,7 @@ def _fixed_at_the_defaults(defaults: Mapping[str, Any]) -> dict[str, Any]:
         return {}
     derived = {"beta_schedule", "epsilon_schedule", "reward_signal_steps_per_update"}
     return {
+        "trainer_type": filled.trainer_type,
         "hyperparameters": filled.hyperparameters.model_dump(include=derived),
         "reward_signals": {name: {} for name in filled.reward_signals.active()},
         "self_play": filled.self_play and {"team_change": filled.self_play.team_change},

@@ -75,7 +75,8 @@ def from_flat(given: Mapping[Any, Any], findings: Findings) -> dict[Any, Any]:
 def _nest(own: Mapping[Any, Any], default: Mapping[Any, Any], findings: Findings) -> dict[Any, Any]:
     flat = {**{key: value for key, value in default.items() if key not in own}, **own}
     learning_keys = hyperparameters_of(flat.get("trainer")).model_fields
-    learning: dict[Any, Any] = {}
+    # ML-Agents' own converter leaves these two linear, whatever the learning rate does.
+    learning: dict[Any, Any] = {key: "linear" for key in ("beta_schedule", "epsilon_schedule") if key in learning_keys}
     network: dict[Any, Any] = {}
     memory: dict[Any, Any] = {}
     signals: dict[str, Any] = {"extrinsic": {}, "curiosity": {}}
@@ -85,6 +86,7 @@ def _nest(own: Mapping[Any, Any], default: Mapping[Any, Any], findings: Findings
         if key == "trainer":
             nested[_renamed(key, "trainer_type")] = value
         elif key in learning_keys:
+            learning.pop(key, None)
             learning[key] = value
         elif key in NetworkSettings.model_fields:
             network[key] = value
@@ -109,7 +111,11 @@ def _nest(own: Mapping[Any, Any], default: Mapping[Any, Any], findings: Findings
         network["memory"] = memory
     if "use_curiosity" not in switched_on:
         del signals["curiosity"]
-    return {"reward_signals": signals, **nested} if "reward_signals" not in nested else nested
+    if "reward_signals" not in nested:
+        nested["reward_signals"] = signals
+    elif older := next((key for key in flat if key == "gamma" or key in switched_on - {"use_recurrent"}), None):
+        findings.warn(older, "is ignored, because reward_signals is given too.", [older])
+    return nested
 
 
 def _is_on(key: str, value: object, findings: Findings) -> bool:

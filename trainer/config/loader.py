@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,6 @@ from types import MappingProxyType
 from typing import Any
 
 from pydantic import ValidationError
-from ruamel.yaml import YAML
 
 from trainer.config.advice import doubts
 from trainer.config.document import MAX_DEPTH, MAX_VALUES, parse
@@ -21,6 +19,7 @@ from trainer.config.legacy import from_flat, is_flat
 from trainer.config.scalars import shown
 from trainer.config.schema import BehaviorSettings, Settings
 from trainer.config.text import read_text
+from trainer.config.writer import to_yaml
 
 # By section, as in {"env_settings": {"num_envs": 4}}. None stands for a flag that was not given.
 # A section of a behaviour, such as "network_settings", applies to every behaviour.
@@ -58,13 +57,7 @@ def settings_from_plain(
 
 def dump_settings(settings: Settings) -> str:
     """YAML that loads back to equal settings."""
-    yaml = YAML(typ="safe", pure=True)
-    yaml.default_flow_style = False
-    yaml.width = 2**20
-    yaml.representer.sort_base_mapping_type_on_output = False
-    text = io.StringIO()
-    yaml.dump(settings.to_plain(), text)
-    return text.getvalue()
+    return to_yaml(settings.to_plain())
 
 
 def _resolve(given: Any, overrides: Overrides, max_steps: int | None, findings: Findings) -> LoadedConfig:

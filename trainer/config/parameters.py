@@ -16,6 +16,8 @@ def _float32(default: float, description: str, least: float = -FLOAT32_MAX) -> A
 
 
 class SamplerParameters(Section):
+    """What all distributions share."""
+
     seed: int = setting(-1, "The sampler's seed; -1 derives one from the run's.", ge=-1, le=INT32_MAX)
 
     def arguments(self) -> tuple[float, ...]:

@@ -7,6 +7,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, ClassVar, Literal, Union, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic.fields import FieldInfo
 
 from trainer.config.scalars import as_choice, as_flag, as_name, as_number, as_text, as_whole, shown
 
@@ -37,6 +38,11 @@ def alternatives(annotation: Any) -> tuple[Any, ...]:
     options = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
     bare = (get_args(option)[0] if get_origin(option) is Annotated else option for option in options)
     return tuple(option for option in bare if option is not NoneType)
+
+
+def limits_of(field: FieldInfo) -> dict[str, float]:
+    names = ("ge", "gt", "le", "multiple_of")
+    return {name: getattr(rule, name) for rule in field.metadata for name in names if hasattr(rule, name)}
 
 
 def is_section(kind: Any) -> bool:

@@ -19,7 +19,7 @@ _MARKS = (
 )
 _ODD_SPACES = "\u00a0\u2002\u2003\u2007\u2009\u202f\u3000"
 _QUOTED = r"""(?<![^\s\[{,])(?:"(?:[^"\\]|\\.)*"|'[^']*')"""
-_QUOTED_OR_GAP = re.compile(rf"({_QUOTED})|(?<=[-:,\[{{])[ \t{_ODD_SPACES}]+|\t")
+_QUOTED_OR_GAP = re.compile(rf"({_QUOTED})|(?<=[-:,\[{{])[ \t{_ODD_SPACES}]+|[\t\u00a0]")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 
 
