@@ -7,3 +7,8 @@ class TrainerError(Exception):
 
 class ProtocolError(TrainerError):
     """A game or a recording holds bytes that cannot be used. It ends one connection, never the run."""
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, so that a name from a game or a file cannot steer the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

@@ -148,11 +148,15 @@ class StepBatch:
     def __len__(self) -> int:
         return len(self.agent)
 
+    def part(self, rows: slice) -> StepBatch:
+        columns = {name: getattr(self, name)[rows] for name in self.__slots__ if name != "observations"}
+        return StepBatch(**columns, observations=[seen[rows] for seen in self.observations])
+
     @classmethod
     def join(cls, batches: Sequence[StepBatch]) -> StepBatch:
         if len(batches) == 1:
             return batches[0]
-        names = [column.name for column in fields(cls) if column.name != "observations"]
+        names = [name for name in cls.__slots__ if name != "observations"]
         columns = {name: np.concatenate([getattr(batch, name) for batch in batches]) for name in names}
         sensors = zip(*(batch.observations for batch in batches), strict=True)
         return cls(**columns, observations=[join_observations(parts) for parts in sensors])

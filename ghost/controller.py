@@ -1,0 +1,207 @@
+"""Decides whose turn it is to learn, and whom the waiting teams play."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ghost.lineup import LIVE, SCRIPTED, Lineup, Role, Seat
+from ghost.matchmaking import opponent_odds
+from ghost.pool import Pool
+from ghost.results import Results
+from ghost.snapshot import Ghost, Kind, Shapes
+from ghost.standings import Standings
+
+_EXPLOITERS = "exploiters"
+
+
+@dataclass(frozen=True)
+class Rules:
+    save_steps: int
+    team_change: int
+    swap_steps: int
+    window: int
+    latest_ratio: float
+    initial_rating: float = 1200.0
+    learn_from_latest: bool = True
+    matchmaking: str = "uniform"
+    keep_old: int = 0
+    exploiters: tuple[str, ...] = ()
+    exploiter_share: float = 0.0
+
+
+@dataclass
+class _Counters:
+    since_snapshot: int = 0
+    since_swap: int = 0
+    this_turn: int = 0
+    exploiter_swaps: int = 0
+    # What each opponent with a fixed share is owed, in swaps. Chance would miss the share in a short run.
+    owed: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass
+class _League:
+    rules: Rules
+    pool: Pool
+    pinned: dict[str, Ghost] = field(default_factory=dict)
+    shares: dict[tuple[str, str], float] = field(default_factory=dict)  # (behaviour that faces it, model)
+    finished: bool = False
+
+
+class GhostController:
+    def __init__(self, seed: int) -> None:
+        self.standings = Standings()
+        self.seats: list[Seat] = []
+        self.learning_team: int | None = None
+        self.lineup = Lineup(0)
+        self._leagues: dict[str, _League] = {}
+        self._counters: dict[str, _Counters] = defaultdict(_Counters)
+        self._opponents: dict[Seat, str] = {}
+        self._rng = np.random.default_rng(seed)
+
+    def __contains__(self, behavior: str) -> bool:
+        return behavior in self._leagues
+
+    @property
+    def teams(self) -> list[int]:
+        return list(dict.fromkeys(seat.team for seat in self.seats))
+
+    def add_behavior(self, behavior: str, rules: Rules, shapes: Shapes) -> None:
+        self._leagues[behavior] = _League(rules, Pool(shapes, rules.window, rules.keep_old))
+
+    def pool(self, behavior: str) -> Pool:
+        return self._leagues[behavior].pool
+
+    def ghosts(self) -> Iterator[tuple[str, Ghost]]:
+        for behavior, league in self._leagues.items():
+            yield from ((behavior, ghost) for ghost in (*league.pool, *league.pinned.values()))
+
+    def push(self, behavior: str, name: str, kind: Kind, step: int, weights: Mapping[str, np.ndarray]) -> None:
+        """Adds a snapshot to the pool. One that has been rated before, as after a resume, keeps its rating."""
+        league = self._leagues[behavior]
+        league.pool.push(name, kind, step, weights)
+        if kind == "exploiter":
+            self.standings.add_stranger(behavior, name)
+        elif (behavior, name) not in self.standings.ratings:
+            self.standings.add_snapshot(behavior, name, league.rules.initial_rating)
+            self._counters[behavior].since_snapshot = 0
+            self.standings.keep(behavior, {LIVE, SCRIPTED, *league.pinned, *(ghost.name for ghost in league.pool)})
+        if self.lineup.roles:
+            self._publish()
+
+    def pin(self, behavior: str, name: str, model: bytes, rival: str, share: float) -> None:
+        """Lets a model play `behavior`'s waiting seats for a share of the time that `rival` learns."""
+        league = self._leagues[behavior]
+        league.pinned[name] = Ghost(name, "pinned", 0, {})
+        league.pinned[name].push(model)
+        league.shares[rival, name] = share
+        self.standings.add_stranger(behavior, name)
+
+    def meet(self, seats: list[Seat]) -> None:
+        """Takes in seats that a game has shown."""
+        self.seats += [seat for seat in seats if seat not in self.seats and seat.behavior in self]
+        if self.learning_team is None and self.seats:
+            self.learning_team = self.teams[0]
+        self._publish()
+
+    def finish(self, behavior: str) -> None:
+        """The behaviour has had all its steps. It goes on playing, but takes no more turns."""
+        self._leagues[behavior].finished = True
+        if self.seats and not self._learning():
+            self._next_turn()
+        self._publish()
+
+    def count(self, behavior: str, steps: int, waiting_decisions: int) -> None:
+        rules, counters = self._leagues[behavior].rules, self._counters[behavior]
+        counters.since_snapshot += steps
+        counters.since_swap += waiting_decisions
+        counters.this_turn += steps * (behavior in self._learning())
+        # After a resume, the team whose turn it was may be gone from the scene.
+        absent = not self._learning() and counters.since_swap > rules.swap_steps
+        if counters.this_turn > rules.team_change or absent:
+            self._next_turn()
+        elif counters.since_swap > rules.swap_steps:
+            counters.since_swap %= rules.swap_steps or 1
+            self._opponents = {seat: name for seat, name in self._opponents.items() if seat.behavior != behavior}
+        else:
+            return
+        self._publish()
+
+    def snapshot_due(self, behavior: str) -> bool:
+        return self._counters[behavior].since_snapshot > self._leagues[behavior].rules.save_steps
+
+    def record(self, results: Results) -> None:
+        for pairing in results.games:
+            if pairing.rival.policy == SCRIPTED:
+                self.standings.add_stranger(pairing.rival.behavior, SCRIPTED)
+        self.standings.record(results)
+
+    def _learning(self, team: int | None = None) -> list[str]:
+        team = self.learning_team if team is None else team
+        return [name for name, own in self.seats if own == team and not self._leagues[name].finished]
+
+    def _next_turn(self) -> None:
+        teams = self.teams
+        after = teams.index(self.learning_team) + 1 if self.learning_team in teams else 0
+        self.learning_team = next((t for t in teams[after:] + teams[:after] if self._learning(t)), self.learning_team)
+        self._opponents.clear()
+        for counters in self._counters.values():
+            counters.this_turn = counters.since_swap = 0
+
+    def _draw(self, behavior: str) -> str:
+        league, counters = self._leagues[behavior], self._counters[behavior]
+        shares = {name: share for (rival, name), share in league.shares.items() if rival in self._learning()}
+        if league.rules.exploiters and self._learning():
+            shares[_EXPLOITERS] = league.rules.exploiter_share
+        for name, share in shares.items():
+            counters.owed[name] = min(2.0, counters.owed.get(name, 0.0) + share)
+        due = max(shares, key=counters.owed.__getitem__, default=None)
+        if due and (counters.owed[due] >= 0.5 or sum(shares.values()) >= 1):
+            counters.owed[due] -= 1
+            if due != _EXPLOITERS:
+                return due
+            counters.exploiter_swaps += 1
+            return league.rules.exploiters[counters.exploiter_swaps % len(league.rules.exploiters)]
+        if self._rng.random() < league.rules.latest_ratio:
+            return LIVE
+        names = [ghost.name for ghost in league.pool]
+        win_rates = np.array([self.standings.win_rate((behavior, name)) for name in names])
+        return names[self._rng.choice(len(names), p=opponent_odds(league.rules.matchmaking, win_rates))]
+
+    def _publish(self) -> None:
+        roles, exploiting = {}, False
+        for seat in (seat for seat in self.seats if seat.team != self.learning_team):
+            league, name = self._leagues[seat.behavior], self._opponents.get(seat, "")
+            if name not in league.pool and name not in (LIVE, *league.pinned, *league.rules.exploiters):
+                name = self._opponents[seat] = self._draw(seat.behavior)
+            is_exploiter = name in league.rules.exploiters
+            exploiting |= is_exploiter
+            roles[seat] = Role(name, is_exploiter or (name == LIVE and league.rules.learn_from_latest))
+        for seat in (seat for seat in self.seats if seat.team == self.learning_team):
+            # An exploiter faces the main agent frozen, or the main agent would adapt and hide its weakness.
+            newest = self.pool(seat.behavior).of_kind("recent")[-1]
+            roles[seat] = Role(newest.name, False) if exploiting else Role(LIVE, True)
+        if roles != self.lineup.roles or self.learning_team != self.lineup.learning_team:
+            self.lineup = Lineup(self.lineup.serial + 1, roles, self.learning_team)
+
+    def state(self) -> dict[str, Any]:
+        """Counters, ratings and the names in each pool. No weights: those come back only by `push`."""
+        return {
+            "learning_team": self.learning_team,
+            "counters": {behavior: asdict(counters) for behavior, counters in self._counters.items()},
+            "opponents": [[*seat, name] for seat, name in self._opponents.items()],
+            "pools": {
+                behavior: [{"name": ghost.name, "kind": ghost.kind, "step": ghost.step} for ghost in league.pool]
+                for behavior, league in self._leagues.items()
+            },
+            "standings": self.standings.state(),
+        }
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.learning_team = state["learning_team"]
+        self._counters.update({behavior: _Counters(**counters) for behavior, counters in state["counters"].items()})
+        self._opponents = {Seat(behavior, team): name for behavior, team, name in state["opponents"]}
+        self.standings.restore(state["standings"])

@@ -1,0 +1,46 @@
+"""One behaviour's past selves, in bounded memory."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from ghost.snapshot import Ghost, Kind, Shapes
+
+
+class Pool:
+    """Holds `window` recent snapshots, `keep_old` older ones, and at most `window` finished exploiters."""
+
+    def __init__(self, shapes: Shapes, window: int, keep_old: int) -> None:
+        self.shapes, self.window, self.keep_old = shapes, window, keep_old
+        self._ghosts: dict[str, Ghost] = {}
+
+    def __iter__(self) -> Iterator[Ghost]:
+        return iter(self._ghosts.values())
+
+    def __len__(self) -> int:
+        return len(self._ghosts)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._ghosts
+
+    def of_kind(self, kind: Kind) -> list[Ghost]:
+        return [ghost for ghost in self if ghost.kind == kind]
+
+    def push(self, name: str, kind: Kind, step: int, weights: Mapping[str, np.ndarray]) -> None:
+        ghost = Ghost(name, kind, step, self.shapes)
+        ghost.push(weights)
+        self._ghosts[name] = ghost
+        for aged in self.of_kind("recent")[: -self.window]:
+            aged.kind = "old"
+        for spent in self.of_kind("exploiter")[: -self.window]:
+            del self._ghosts[spent.name]
+        while len(self.of_kind("old")) > self.keep_old:
+            del self._ghosts[self._least_distinct().name]
+
+    def _least_distinct(self) -> Ghost:
+        """The old snapshot whose neighbours in time are closest. The first stays, since it anchors the ratings."""
+        old = self.of_kind("old")
+        if len(old) == 1:
+            return old[0]
+        prints = np.stack([ghost.fingerprint() for ghost in [*old, *(self.of_kind("recent") or old)[:1]]])
+        return old[1 + int(np.linalg.norm(prints[2:] - prints[:-2], axis=1).argmin())]

@@ -1,0 +1,42 @@
+"""Wins, draws and losses."""
+
+from dataclasses import dataclass
+from math import sqrt
+
+
+@dataclass
+class Record:
+    """Counts may be fractions, where a game was judged from one side or had more than two."""
+
+    wins: float = 0.0
+    draws: float = 0.0
+    losses: float = 0.0
+
+    @property
+    def games(self) -> float:
+        return self.wins + self.draws + self.losses
+
+    @property
+    def points(self) -> float:
+        return self.wins + self.draws / 2
+
+    @property
+    def score(self) -> float:
+        return self.points / self.games if self.games else 0.5
+
+    def add(self, outcome: int, games: float) -> None:
+        self.wins += games * (outcome > 0)
+        self.draws += games * (outcome == 0)
+        self.losses += games * (outcome < 0)
+
+    def scaled(self, factor: float) -> "Record":
+        return Record(self.wins * factor, self.draws * factor, self.losses * factor)
+
+    def interval(self) -> tuple[float, float]:
+        """Wilson's 95% interval for the score. Draws only narrow the true one, so it errs on the wide side."""
+        if not self.games:
+            return 0.0, 1.0
+        pull = 1.96**2 / self.games
+        centre = (self.score + pull / 2) / (1 + pull)
+        margin = sqrt(pull * self.score * (1 - self.score) + pull**2 / 4) / (1 + pull)
+        return max(0.0, centre - margin), min(1.0, centre + margin)

@@ -1,0 +1,32 @@
+"""What commands print. Results go to standard output; warnings and errors go to standard error."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from trainer.errors import printable
+
+
+def say(text: str) -> None:
+    click.echo(printable(text))
+
+
+def labelled(label: str, text: str) -> str:
+    return f"{label}: " + printable(text).replace("\n", "\n" + " " * (len(label) + 2))
+
+
+def warn(text: str) -> None:
+    click.echo(labelled("warning", text), err=True)
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=2, allow_nan=False))
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    lines = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        click.echo("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())

@@ -1,0 +1,97 @@
+"""What is learned from: rollouts from the games, and transitions from demonstrations."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from trainer.spec import join_observations
+
+NO_ROW = -1
+NEVER = 2**60
+
+
+def _join_columns(parts: Sequence[Any]) -> dict[str, Any]:
+    names = [column.name for column in fields(parts[0]) if column.name != "observations"]
+    columns: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+    sensors = zip(*(part.observations for part in parts), strict=True)
+    return columns | {"observations": [join_observations(sensor) for sensor in sensors]}
+
+
+@dataclass
+class Rollout:
+    """Columns with a row per agent entry, in order of arrival.
+
+    Rows that are not steps give a step its next observation, or show what its group mates saw and did.
+    """
+
+    observations: list[np.ndarray]
+    allowed: np.ndarray  # bool [rows, sum of branch sizes]
+    memory: np.ndarray  # the actor's, before this row
+    continuous: np.ndarray  # as sampled: before clipping or tanh
+    discrete: np.ndarray
+    log_prob: np.ndarray  # [rows, continuous dimensions + branches]
+    version: np.ndarray  # how many updates the policy that acted had behind it
+    is_step: np.ndarray  # a decision to learn from
+    next: np.ndarray  # the row of the same agent's next entry
+    reward: np.ndarray  # as reported with that next entry
+    group_reward: np.ndarray
+    done: np.ndarray  # this row is an episode's last observation
+    interrupted: np.ndarray
+    trail: np.ndarray  # names one agent's unbroken run of rows
+    age: np.ndarray  # the position within the trail
+    group: np.ndarray  # unique across games; 0 means none
+    tick: np.ndarray  # rows of one message share it
+    until: np.ndarray  # the tick of the next entry, or at which the agent was lost
+
+    def __len__(self) -> int:
+        return len(self.next)
+
+    @property
+    def steps(self) -> int:
+        return int(np.count_nonzero(self.is_step))
+
+    def select(self, rows: np.ndarray) -> tuple[Rollout, np.ndarray]:
+        """A copy of some rows, and where each old row went. NO_ROW maps to itself."""
+        moved = np.full(len(self) + 1, NO_ROW)
+        moved[rows] = np.arange(len(rows))
+        columns = {name: values[rows] for name, values in vars(self).items() if name != "observations"}
+        columns["next"] = moved[columns["next"]]
+        return Rollout([values[rows] for values in self.observations], **columns), moved
+
+    @classmethod
+    def join(cls, parts: Sequence[Rollout]) -> Rollout:
+        if len(parts) == 1:
+            return parts[0]
+        joined = cls(**_join_columns(parts))
+        start = 0
+        for part in parts:
+            rows = slice(start, start + len(part))
+            joined.next[rows] = np.where(part.next == NO_ROW, NO_ROW, part.next + start)
+            # Each part brings its own copy of a group's mates, so groups must not meet across parts.
+            joined.group[rows] = np.where(part.group == 0, 0, np.unique(part.group, return_inverse=True)[1] + start + 1)
+            start = rows.stop
+        return joined
+
+
+@dataclass
+class Transitions:
+    """Observations with the actions that answered them, in the order of play."""
+
+    observations: list[np.ndarray]
+    continuous: np.ndarray  # as the game got them
+    discrete: np.ndarray
+    ended: np.ndarray  # the episode really ended after this step
+    last: np.ndarray  # it ended or was interrupted
+
+    def __len__(self) -> int:
+        return len(self.ended)
+
+    @classmethod
+    def join(cls, parts: Sequence[Transitions]) -> Transitions:
+        joined = cls(**_join_columns(parts))
+        joined.last[np.cumsum([len(part) for part in parts if len(part)]) - 1] = True
+        return joined

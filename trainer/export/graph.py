@@ -1,0 +1,63 @@
+"""Assembles an opset 9 graph, the newest that every Unity runtime imports."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+OPSET = 9
+IR_VERSION = 4
+BATCH = "batch"
+Shape = Sequence[int | str]
+
+
+class Graph:
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+        self.inputs: list[onnx.ValueInfoProto] = []
+        self.outputs: list[onnx.ValueInfoProto] = []
+
+    def input(self, name: str, shape: Shape) -> str:
+        self.inputs.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape))
+        return name
+
+    def constant(self, values: np.ndarray, name: str | None = None) -> str:
+        self.constants.append(numpy_helper.from_array(values, name or f"constant_{len(self.constants)}"))
+        return self.constants[-1].name
+
+    def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        name = f"{operator}_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
+        return name
+
+    def output(self, name: str, value: str, shape: Shape, integer: bool = False) -> None:
+        """Gives a node's result the output's name, without an Identity that Barracuda may not fold."""
+        for node in self.nodes:
+            node.input[:] = [name if given == value else given for given in node.input]
+            node.output[:] = [name if made == value else made for made in node.output]
+        kind = onnx.TensorProto.INT64 if integer else onnx.TensorProto.FLOAT
+        self.outputs.append(helper.make_tensor_value_info(name, kind, shape))
+
+    def constant_output(self, name: str, values: Any) -> None:
+        """An initializer under the output's own name, which is where Barracuda looks for it."""
+        array = np.array(values, np.float32)
+        self.constant(array, name)
+        self.outputs.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, array.shape))
+
+    def serialize(self, metadata: Mapping[str, str] | None = None) -> bytes:
+        needed = {output.name for output in self.outputs}
+        nodes = []
+        for node in reversed(self.nodes):
+            if node.output[0] in needed:
+                needed.update(node.input)
+                nodes.append(node)
+        constants = [constant for constant in self.constants if constant.name in needed]
+        graph = helper.make_graph(nodes[::-1], "policy", self.inputs, self.outputs, constants)
+        model = helper.make_model(
+            graph, producer_name="selfplay-trainer", ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", OPSET)]
+        )
+        helper.set_model_props(model, dict(metadata or {}))
+        return model.SerializeToString()

@@ -1,0 +1,128 @@
+"""An actor as ONNX: for Unity, and for playing during training. Both come from the same forward pass."""
+
+import json
+from collections.abc import Sequence
+
+import numpy as np
+import onnx
+import torch
+from torch import Tensor
+
+from trainer.errors import TrainerError
+from trainer.export.contract import MODEL_API, SPEC_KEY, read_model
+from trainer.export.graph import BATCH, Graph
+from trainer.export.tracer import Tracer
+from trainer.nets.actor import Actor
+from trainer.nets.distributions import FORBIDDEN_LOGIT, distribution, game_range
+from trainer.runtime import open_session
+from trainer.spec import PolicySpec
+
+_TRACED_ROWS = 5
+_TOLERANCE = 1e-3
+
+
+def _input(tracer: Tracer, name: str, shape: Sequence[int]) -> Tensor:
+    return tracer.bind(torch.ones(_TRACED_ROWS, *shape), tracer.graph.input(name, [BATCH, *shape]))
+
+
+def _observations(tracer: Tracer, spec: PolicySpec) -> list[Tensor]:
+    return [_input(tracer, f"obs_{k}", sensor.shape) for k, sensor in enumerate(spec.sensors)]
+
+
+@torch.no_grad()
+def acting_graph(actor: Actor) -> bytes:
+    """Takes the weights as inputs, so that one session plays every version and every snapshot."""
+    tracer, size = Tracer(Graph()), actor.spec.network.memory_size
+    tracer.feed_weights(actor.state_dict(keep_vars=True))
+    observations = _observations(tracer, actor.spec)
+    memory = _input(tracer, "memory_in", [size]) if size else torch.zeros(_TRACED_ROWS, 0)
+    with tracer:
+        heads, memory = actor(observations, memory)
+    tracer.graph.output("heads", tracer.name(heads), [BATCH, heads.shape[1]])
+    if size:
+        tracer.graph.output("memory_out", tracer.name(memory), [BATCH, size])
+    return tracer.graph.serialize()
+
+
+@torch.no_grad()
+def unity_model(actor: Actor) -> bytes:
+    """The file for Unity, checked against Unity's contract and against the actor's own outputs."""
+    if not all(values.isfinite().all() for values in actor.state_dict().values()):
+        raise TrainerError("the policy has NaN or infinite weights, so it was not exported. Export an earlier step.")
+    with torch.random.fork_rng(devices=[]):
+        data = _trace_for_unity(actor)
+    if problems := read_model(data, "the exported model").problems:
+        raise TrainerError(f"the exported model would not load in Unity: {'; '.join(problems)}.")
+    if (gap := output_gap(actor, data)) > _TOLERANCE:
+        raise TrainerError(
+            f"the exported model differs from the trained policy by {gap:.3g}.\n"
+            "If you use your own encoder, make sure that it treats each row alone and keeps no state."
+        )
+    return data
+
+
+def _trace_for_unity(actor: Actor) -> bytes:
+    spec, graph = actor.spec, Graph()
+    tracer, size = Tracer(graph), spec.network.memory_size
+    dimensions, branches = spec.actions
+    observations = _observations(tracer, spec)
+    allowed = _input(tracer, "action_masks", [sum(branches)]) if branches else torch.zeros(0)
+    memory = _input(tracer, "recurrent_in", [1, size]) if size else torch.zeros(_TRACED_ROWS, 1, 0)
+    with tracer:
+        heads, memory = actor(observations, memory.reshape(_TRACED_ROWS, size))
+        results = {"recurrent_out": memory.reshape(-1, 1, size)} if size else {}
+        if dimensions:
+            mean, log_sigma = heads[:, :dimensions], heads[:, dimensions : 2 * dimensions]
+            results["continuous_actions"] = game_range(mean + torch.randn_like(mean) * log_sigma.exp(), spec.squashed)
+            results["deterministic_continuous_actions"] = game_range(mean, spec.squashed)
+        masked = heads[:, 2 * dimensions :] * allowed + (1 - allowed) * FORBIDDEN_LOGIT if branches else None
+        logits = masked.split(list(branches), 1) if masked is not None else ()
+    graph.constant_output("version_number", [MODEL_API])
+    graph.constant_output("memory_size", [size])
+    if dimensions:
+        graph.constant_output("continuous_action_output_shape", [dimensions])
+    if branches:
+        graph.constant_output("discrete_action_output_shape", [branches])
+        sampled = [tracer.node("Multinomial", part, dtype=onnx.TensorProto.INT64, sample_size=1) for part in logits]
+        likeliest = [tracer.node("ArgMax", part, axis=1, keepdims=1) for part in logits]
+        for name, choices in (("discrete_actions", sampled), ("deterministic_discrete_actions", likeliest)):
+            graph.output(name, graph.node("Concat", *choices, axis=1), [BATCH, len(branches)], integer=True)
+    for name, result in results.items():
+        graph.output(name, tracer.name(result), [BATCH, *result.shape[1:]])
+    return graph.serialize({SPEC_KEY: json.dumps(spec.to_json())})
+
+
+@torch.no_grad()
+def output_gap(actor: Actor, data: bytes, batch_sizes: Sequence[int] = (1, 7)) -> float:
+    """The largest difference between a Unity model's deterministic outputs and the actor's, on random inputs."""
+    spec, session, rng = actor.spec, open_session(data), np.random.default_rng(0)
+    dimensions, branches = spec.actions
+    starts = np.cumsum([0, *branches])[:-1]
+    names = [output.name for output in session.get_outputs()]
+    gaps = [0.0]
+    for rows in batch_sizes:
+        observations = [rng.random((rows, *sensor.shape), np.float32) for sensor in spec.sensors]
+        for entities in (seen for seen in observations if seen.ndim == 3):
+            entities[np.arange(entities.shape[1]) >= rng.integers(entities.shape[1] + 1, size=(rows, 1))] = 0
+        allowed = rng.random((rows, sum(branches))) < 0.7
+        allowed[:, starts] = True
+        memory = rng.uniform(-1, 1, (rows, spec.network.memory_size)).astype(np.float32)
+        feed = {f"obs_{k}": seen for k, seen in enumerate(observations)}
+        feed |= {"action_masks": allowed.astype(np.float32), "recurrent_in": memory[:, None]}
+        try:
+            got = dict(zip(names, session.run(None, {i.name: feed[i.name] for i in session.get_inputs()}), strict=True))
+        except Exception as error:  # onnxruntime's errors share no other base class
+            raise TrainerError(f"the exported model fails on a batch of {rows}: {error}") from None
+        heads, new_memory = actor([torch.from_numpy(seen) for seen in observations], torch.from_numpy(memory))
+        policy = distribution(heads, torch.from_numpy(allowed), dimensions, branches)
+        if dimensions:
+            wanted = game_range(policy.mean, spec.squashed).numpy()
+            gaps.append(np.abs(got["deterministic_continuous_actions"] - wanted).max())
+        if branches:
+            # By how much the model's choice is less likely than the best, so that a near tie is no failure.
+            odds = policy.log_odds.numpy()
+            chosen = np.take_along_axis(odds, got["deterministic_discrete_actions"] + starts, 1)
+            gaps.append((np.maximum.reduceat(odds, starts, axis=1) - chosen).max())
+        if memory.size:
+            gaps.append(np.abs(got["recurrent_out"][:, 0] - new_memory.numpy()).max())
+    return float(np.nan_to_num(np.max(gaps), nan=np.inf))

@@ -1,0 +1,200 @@
+"""torch calls that are one ONNX node each. A translation gets the tracer, torch's result and the call's arguments."""
+
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, Protocol
+
+import numpy as np
+import onnx
+import torch
+from torch import Tensor
+
+from trainer.export.graph import Graph
+
+
+class Untranslatable(Exception):
+    pass
+
+
+class Trace(Protocol):
+    graph: Graph
+
+    def name(self, value: Tensor | float) -> str: ...
+    def node(self, operator: str, *inputs: Tensor | float, **attributes: Any) -> str: ...
+    def is_batched(self, tensor: Tensor) -> bool: ...
+
+
+Translation = Callable[..., str]
+
+
+def require(condition: object) -> None:
+    if not condition:
+        raise Untranslatable
+
+
+def pair(value: int | Sequence[int]) -> list[int]:
+    return [value, value] if isinstance(value, int) else list(value) * (2 // len(value))
+
+
+def _plain(operator: str) -> Translation:
+    return lambda trace, result, *inputs: trace.node(operator, *inputs)
+
+
+def _same(trace: Trace, result: Tensor, x: Tensor, *args: Any, **kwargs: Any) -> str:
+    if x.dtype == torch.bool and result.dtype == torch.float32:
+        return trace.node("Cast", x, to=onnx.TensorProto.FLOAT)
+    require(x.dtype == result.dtype)
+    return trace.name(x)
+
+
+def _dropout(trace: Trace, result: Tensor, x: Tensor, p: float = 0.5, training: bool = True) -> str:
+    require(not training)
+    return trace.name(x)
+
+
+def _reshape(trace: Trace, result: Tensor, x: Tensor, *args: Any, **kwargs: Any) -> str:
+    shape = [-1, *result.shape[1:]] if trace.is_batched(x) else list(result.shape)
+    return trace.graph.node("Reshape", trace.name(x), trace.graph.constant(np.array(shape, np.int64)))
+
+
+def _permute(trace: Trace, result: Tensor, x: Tensor, *order: Any, dims: Sequence[int] = ()) -> str:
+    axes = dims or (order if isinstance(order[0], int) else order[0])
+    return trace.node("Transpose", x, perm=[axis % x.dim() for axis in axes])
+
+
+def _slice(trace: Trace, result: Tensor, x: Tensor, index: Any) -> str:
+    parts = list(index) if isinstance(index, tuple) else [index]
+    require(all(part is None or part is ... or isinstance(part, int | slice) for part in parts))
+    cuts = [part for part in parts if part is not None]
+    if ... in cuts:
+        at = cuts.index(...)
+        cuts[at : at + 1] = [slice(None)] * (x.dim() - len(cuts) + 1)
+    name = trace.name(x)
+    for axis, cut in enumerate(cuts):
+        if cut != slice(None):
+            size = x.shape[axis]
+            start, end, stride = cut.indices(size) if isinstance(cut, slice) else (cut % size, cut % size + 1, 1)
+            require(stride == 1 and (axis or not trace.is_batched(x)))
+            name = trace.graph.node("Slice", name, axes=[axis], starts=[start], ends=[end])
+    if all(part is ... or isinstance(part, slice) for part in parts):
+        return name
+    shape = [-1, *result.shape[1:]] if trace.is_batched(x) else list(result.shape)
+    return trace.graph.node("Reshape", name, trace.graph.constant(np.array(shape, np.int64)))
+
+
+def _concatenate(trace: Trace, result: Tensor, tensors: Sequence[Tensor], dim: int = 0) -> str:
+    return trace.name(tensors[0]) if len(tensors) == 1 else trace.node("Concat", *tensors, axis=dim % result.dim())
+
+
+def _reduction(operator: str) -> Translation:
+    def reduce(trace: Trace, result: Tensor, x: Tensor, dim: int | Sequence[int], keepdim: bool = False) -> str:
+        name = trace.name(x)
+        # One explicit axis per node: Barracuda reduces over the batch otherwise.
+        for axis in sorted((axis % x.dim() for axis in ([dim] if isinstance(dim, int) else dim)), reverse=True):
+            require(axis or not trace.is_batched(x))
+            name = trace.graph.node(operator, name, axes=[axis], keepdims=int(keepdim))
+        return name
+
+    return reduce
+
+
+def _softmax(trace: Trace, result: Tensor, x: Tensor, dim: int, **unused: Any) -> str:
+    require(dim % x.dim() == x.dim() - 1)
+    return trace.node("Softmax", x, axis=x.dim() - 1)
+
+
+def _clamp(trace: Trace, result: Tensor, x: Tensor, min: float | None = None, max: float | None = None) -> str:
+    require(not isinstance(min, Tensor) and not isinstance(max, Tensor))
+    return trace.node("Clip", x, min=float(-3e38 if min is None else min), max=float(3e38 if max is None else max))
+
+
+def _gemm(trace: Trace, result: Tensor, x: Tensor, weight: Tensor, bias: Tensor) -> str:
+    return trace.node("Gemm", x, weight, bias, alpha=1.0, beta=1.0, transB=1)
+
+
+def _convolve(
+    trace: Trace,
+    result: Tensor,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> str:
+    kernel = list(weight.shape[2:])
+    require(groups == 1 and pair(dilation) == [1, 1])
+    if isinstance(padding, str):
+        require(padding == "valid" or all(side % 2 for side in kernel))
+        padding = [side // 2 * (padding == "same") for side in kernel]
+    bias = torch.zeros(len(weight)) if bias is None else bias
+    shape = {"kernel_shape": kernel, "strides": pair(stride), "pads": pair(padding) * 2}
+    return trace.node("Conv", x, weight, bias, dilations=[1, 1], group=1, **shape)
+
+
+def _max_pool(
+    trace: Trace, result: Tensor, x: Tensor, kernel_size: Any, stride: Any = None, padding: Any = 0, **more: Any
+) -> str:
+    require(pair(more.get("dilation", 1)) == [1, 1] and not more.get("ceil_mode"))
+    shape = {"kernel_shape": pair(kernel_size), "strides": pair(stride or kernel_size), "pads": pair(padding) * 2}
+    return trace.node("MaxPool", x, **shape)
+
+
+def _average_pool(
+    trace: Trace, result: Tensor, x: Tensor, kernel_size: Any, stride: Any = None, padding: Any = 0, *more: Any
+) -> str:
+    require(pair(padding) == [0, 0] and not any(more[:1]))
+    return trace.node("AveragePool", x, kernel_shape=pair(kernel_size), strides=pair(stride or kernel_size), pads=[0] * 4)
+
+
+_ONE_TO_ONE = {
+    "Abs": ("abs",),
+    "Add": ("add", "radd"),
+    "Cos": ("cos",),
+    "Div": ("div", "truediv"),
+    "Exp": ("exp",),
+    "Greater": ("gt",),
+    "Less": ("lt",),
+    "Log": ("log",),
+    "MatMul": ("matmul", "bmm", "mm"),
+    "Max": ("maximum",),
+    "Min": ("minimum",),
+    "Mul": ("mul", "rmul"),
+    "Neg": ("neg",),
+    "Pow": ("pow",),
+    "RandomNormalLike": ("randn_like",),
+    "Reciprocal": ("reciprocal",),
+    "Relu": ("relu",),
+    "Selu": ("selu",),
+    "Sigmoid": ("sigmoid",),
+    "Sin": ("sin",),
+    "Softplus": ("plain_softplus",),
+    "Sqrt": ("sqrt",),
+    "Sub": ("sub",),
+    "Tanh": ("tanh",),
+}
+
+TRANSLATIONS: Mapping[str, Translation] = MappingProxyType(
+    {
+        **{call: _plain(operator) for operator, calls in _ONE_TO_ONE.items() for call in calls},
+        **dict.fromkeys(("clone", "contiguous", "detach", "float", "to", "type_as"), _same),
+        **dict.fromkeys(("reshape", "view", "flatten", "unflatten", "squeeze", "unsqueeze"), _reshape),
+        **dict.fromkeys(("cat", "concat", "concatenate"), _concatenate),
+        **dict.fromkeys(("clamp", "clip", "hardtanh"), _clamp),
+        **dict.fromkeys(("dropout", "dropout2d"), _dropout),
+        "amax": _reduction("ReduceMax"),
+        "amin": _reduction("ReduceMin"),
+        "avg_pool2d": _average_pool,
+        "conv2d": _convolve,
+        "elu": lambda trace, result, x, alpha=1.0: trace.node("Elu", x, alpha=float(alpha)),
+        "gemm": _gemm,
+        "getitem": _slice,
+        "leaky_relu": lambda trace, result, x, negative_slope=0.01: trace.node("LeakyRelu", x, alpha=negative_slope),
+        "max_pool2d": _max_pool,
+        "mean": _reduction("ReduceMean"),
+        "permute": _permute,
+        "softmax": _softmax,
+        "sum": _reduction("ReduceSum"),
+    }
+)

@@ -1,0 +1,1 @@
+"""Networks. Each is built from a `PolicySpec`, and from nothing else."""

@@ -1,0 +1,70 @@
+"""Adds up each agent's rewards, and notes how its episodes end."""
+
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from ghost.results import Endings
+from trainer.rollout.slots import Slots
+from trainer.spec import StepBatch
+
+Columns = TypeVar("Columns", "Episodes", Endings)
+
+
+class Episodes(NamedTuple):
+    """Those that the live policy finished."""
+
+    team: np.ndarray
+    reward: np.ndarray
+    group_reward: np.ndarray
+    length: np.ndarray  # in decisions
+
+
+def drain(parts: list[Columns]) -> Columns | None:
+    joined = type(parts[0])(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
+    parts.clear()
+    return joined
+
+
+class Ledger:
+    def __init__(self, slots: Slots, result: str | None) -> None:
+        """`result` names what decides a game, or is None where games are not judged."""
+        self.slots, self.result = slots, result
+        self.episodes: list[Episodes] = []
+        self.endings: list[Endings] = []
+
+    def open(self, starting: np.ndarray) -> None:
+        """A reward on an episode's first entry has no action to belong to, so it is not counted."""
+        slots = self.slots
+        slots.length[starting] = slots.earned[starting] = slots.group_earned[starting] = slots.last_reward[starting] = 0
+
+    def pay(self, steps: StepBatch, entries: np.ndarray | slice, paid: np.ndarray) -> None:
+        slots, reward, group_reward = self.slots, steps.reward[entries], steps.group_reward[entries]
+        slots.length[paid] += 1
+        slots.earned[paid] += reward
+        slots.group_earned[paid] += group_reward
+        slots.last_reward[paid] = reward + group_reward
+
+    def close(
+        self, steps: StepBatch, entries: np.ndarray, ended: np.ndarray, live: np.ndarray, judged: np.ndarray, tick: int
+    ) -> None:
+        slots, team = self.slots, steps.team[entries]
+        before = slots.last_reward[ended]
+        earlier = slots.earned[ended] + slots.group_earned[ended] - before
+        self.pay(steps, entries, ended)
+        earned, group_earned, length = slots.earned[ended], slots.group_earned[ended], slots.length[ended]
+        self.episodes.append(Episodes(team[live], earned[live], group_earned[live], length[live]))
+        if self.result is None:
+            return
+        rewards = np.zeros((len(ended), 3))
+        if self.result == "final_reward":
+            rewards[:, 0], rewards[:, 1] = slots.last_reward[ended], before
+            # With one reward before the last, that one is all there is to say what an ordinary step pays.
+            rewards[:, 2] = np.where(length > 2, earlier / np.maximum(1, length - 2), before.clip(max=0))
+        else:
+            rewards[:, 0] = group_earned if self.result == "group_reward" else earned + group_earned
+        group = slots.group[ended]
+        if group.any():
+            judged = judged & ((group == 0) | ~np.isin(group, slots.group[slots.playing]))
+        message = tick << 20 | steps.game[entries] & 0xFFFFF
+        self.endings.append(Endings(*(column[judged] for column in (message, team, group, slots.lineup[ended], rewards))))

@@ -1,0 +1,78 @@
+"""Runs an actor's forward pass on plain arrays of weights: in onnxruntime, or in torch on a GPU."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from trainer.runtime import open_session
+from trainer.spec import PolicySpec, Weights, as_floats
+
+# (observations, memory) -> (heads, new memory)
+Network = Callable[[Sequence[np.ndarray], np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+class Backend(Protocol):
+    def load(self, weights: Weights) -> Network: ...
+
+
+class OnnxBackend:
+    """One session per behaviour. Weights are its inputs, so a new version or a ghost costs nothing to load."""
+
+    def __init__(self, graph: bytes, threads: int = 1) -> None:
+        self.session = open_session(graph, threads)
+        self.inputs = [given.name for given in self.session.get_inputs()]
+        self.sensors = [name for name in self.inputs if name.startswith("obs_")]
+        self.outputs = [output.name for output in self.session.get_outputs()]
+
+    def load(self, weights: Weights) -> Network:
+        feed = {name: weights[name] for name in self.inputs if name in weights}
+
+        def network(observations: Sequence[np.ndarray], memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            feed.update(zip(self.sensors, map(as_floats, observations), strict=True))
+            if not memory.shape[1]:
+                return self.session.run(self.outputs, feed)[0], memory
+            feed["memory_in"] = memory
+            heads, memory = self.session.run(self.outputs, feed)
+            return heads, memory
+
+        return network
+
+
+class TorchBackend:
+    def __init__(self, spec: PolicySpec, device: str) -> None:
+        from trainer.nets.actor import Actor  # Workers that act on the CPU never import torch.
+
+        self.device, self.actor = device, Actor(spec).to(device)
+
+    def load(self, weights: Weights) -> Network:
+        import torch
+
+        from trainer.nets.actor import float_tensor
+
+        resident = {name: torch.tensor(values, device=self.device) for name, values in weights.items()}
+
+        @torch.inference_mode()
+        def network(observations: Sequence[np.ndarray], memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            *seen, state = (float_tensor(torch.tensor(x, device=self.device)) for x in (*observations, memory))
+            heads, state = torch.func.functional_call(self.actor, resident, (seen, state))
+            return heads.cpu().numpy(), state.cpu().numpy()
+
+        return network
+
+
+def fastest(backends: Sequence[Backend], spec: PolicySpec, weights: Weights, rows: int) -> Backend:
+    """A GPU wins on large networks and loses on small ones, and only a trial tells which this is."""
+    observations = [np.zeros((rows, *sensor.shape), np.float32) for sensor in spec.sensors]
+    memory = np.zeros((rows, spec.network.memory_size), np.float32)
+
+    def seconds(backend: Backend) -> float:
+        network, times = backend.load(weights), []
+        for _ in range(5):
+            began = time.perf_counter()
+            network(observations, memory)
+            times.append(time.perf_counter() - began)
+        return min(times)
+
+    return min(backends, key=seconds)

@@ -1,0 +1,105 @@
+"""Maps agents to rows of plain arrays, which hold all that is remembered about them."""
+
+import numpy as np
+
+from trainer.experience import NO_ROW
+
+NOBODY = -1
+# Agents that vanish without an ending are dropped beyond this many, plus a share that follows the scene's size.
+_SPARE_SLOTS = 4096
+_SLOTS_PER_BUSY_AGENT = 16
+
+_COLUMNS = {
+    "key": (np.int64, NOBODY),
+    "seen": (np.int64, 0),
+    "playing": (bool, False),
+    "founder": (bool, False),  # it did not take its lineup from a mate that was playing already
+    "lineup": (np.int64, NOBODY),
+    "group": (np.int64, 0),
+    "policy": (np.int64, NOBODY),
+    "store": (np.int64, NOBODY),
+    "waiting": (bool, False),
+    "row": (np.int64, NO_ROW),
+    "length": (np.int64, 0),
+    "earned": (np.float64, 0.0),
+    "group_earned": (np.float64, 0.0),
+    "last_reward": (np.float64, 0.0),
+}
+
+
+def keys_of(game: np.ndarray, number: np.ndarray) -> np.ndarray:
+    """Agent and group ids repeat between games, so the game's number goes in front."""
+    return game << 32 | number & 0xFFFFFFFF
+
+
+class Slots:
+    key: np.ndarray
+    seen: np.ndarray
+    playing: np.ndarray
+    founder: np.ndarray
+    lineup: np.ndarray
+    group: np.ndarray
+    policy: np.ndarray
+    store: np.ndarray
+    waiting: np.ndarray
+    row: np.ndarray
+    length: np.ndarray
+    earned: np.ndarray
+    group_earned: np.ndarray
+    last_reward: np.ndarray
+
+    def __init__(self) -> None:
+        for name, (kind, _) in _COLUMNS.items():
+            setattr(self, name, np.zeros(0, kind))
+        self.memory = np.zeros((0, 0), np.float32)
+        self._by_key: dict[int, int] = {}
+        self._free: list[int] = []
+        self._busiest = 0
+
+    def __len__(self) -> int:
+        return len(self._by_key)
+
+    def find(self, keys: list[int], tick: int) -> np.ndarray:
+        found = list(map(self._by_key.get, keys))
+        if None in found:
+            found = [self._claim(key) if slot is None else slot for key, slot in zip(keys, found, strict=True)]
+        slots = np.array(found)
+        self.seen[slots] = tick
+        self._busiest = max(self._busiest, len(keys))
+        return slots
+
+    def widen_memory(self, size: int) -> None:
+        self.memory = np.pad(self.memory, ((0, 0), (0, max(0, size - self.memory.shape[1]))))
+
+    def of_game(self, game: int) -> np.ndarray:
+        return np.flatnonzero(self.key >> 32 == game)
+
+    def surplus(self, games: int) -> np.ndarray | None:
+        """Who to drop when there are too many: those between episodes first, then the longest silent."""
+        bound = _SPARE_SLOTS + _SLOTS_PER_BUSY_AGENT * self._busiest * max(1, games)
+        if len(self) <= bound:
+            return None
+        taken = np.flatnonzero(self.key != NOBODY)
+        return taken[np.lexsort((self.seen[taken], self.playing[taken]))[: len(self) - bound * 3 // 4]]
+
+    def release(self, slots: np.ndarray) -> None:
+        for key in self.key[slots].tolist():
+            self._free.append(self._by_key.pop(key))
+        for name, (_, blank) in _COLUMNS.items():
+            getattr(self, name)[slots] = blank
+
+    def _claim(self, key: int) -> int:
+        if key not in self._by_key:
+            if not self._free:
+                self._grow()
+            slot = self._by_key[key] = self._free.pop()
+            self.key[slot] = key
+        return self._by_key[key]
+
+    def _grow(self) -> None:
+        size = len(self.key)
+        more = max(64, size)
+        for name, (_, blank) in _COLUMNS.items():
+            setattr(self, name, np.pad(getattr(self, name), (0, more), constant_values=blank))
+        self.memory = np.pad(self.memory, ((0, more), (0, 0)))
+        self._free = list(range(size + more - 1, size - 1, -1))

@@ -1,0 +1,192 @@
+"""One learner's experience as it arrives: append-only columns with a next-row index."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from trainer.experience import NEVER, NO_ROW, Rollout
+from trainer.spec import StepBatch, as_floats
+
+
+@dataclass(frozen=True)
+class StorePlan:
+    quota: int  # hand over a rollout when it holds more rows than this
+    time_horizon: int
+    sequence_length: int = 1
+    keep_groups: bool = False
+
+
+class Choices(NamedTuple):
+    """What was decided for each entry of a batch; zeros for an ending."""
+
+    memory: np.ndarray
+    continuous: np.ndarray
+    discrete: np.ndarray
+    log_prob: np.ndarray
+
+
+_LINKS = {
+    "version": (np.int64, 0),
+    "is_step": (bool, False),
+    "next": (np.int64, NO_ROW),
+    "reward": (np.float32, 0.0),
+    "group_reward": (np.float32, 0.0),
+    "done": (bool, False),
+    "interrupted": (bool, False),
+    "trail": (np.int64, 0),
+    "age": (np.int64, 0),
+    "group": (np.int64, 0),
+    "tick": (np.int64, 0),
+    "until": (np.int64, NEVER),
+}
+
+
+def _with_room(values: np.ndarray, rows: int, blank: object = 0) -> np.ndarray:
+    # Pages of zeros cost no memory until they are written.
+    roomy = np.zeros((rows, *values.shape[1:]), values.dtype)
+    roomy[: len(values)] = values
+    if blank:
+        roomy[len(values) :] = blank
+    return roomy
+
+
+class RolloutStore:
+    """A segment closes after `time_horizon` steps or with its episode. Open ones stay for the next rollout."""
+
+    def __init__(self, plan: StorePlan, first_trail: int = 0) -> None:
+        self.plan = plan
+        self.version = 0
+        self.filled = 0  # closed steps, and the padding that their sequences will get
+        self.closed = 0  # since the last report
+        self.appended = 0  # since the last report
+        self._size = 0
+        self._next_trail = first_trail
+        self._columns: Rollout | None = None
+
+    @property
+    def full(self) -> bool:
+        return self.filled > self.plan.quota
+
+    def append(
+        self,
+        steps: StepBatch,
+        choices: Choices,
+        entries: np.ndarray | slice,
+        previous: np.ndarray,
+        groups: np.ndarray,
+        tick: int,
+    ) -> np.ndarray:
+        """Adds some entries of a batch, each after its agent's `previous` row or NO_ROW. Returns their rows."""
+        count = len(previous)
+        columns = self._room_for(count, steps, choices)
+        new = slice(self._size, self._size + count)
+        rows = np.arange(new.start, new.stop)
+        self._size += count
+        self.appended += count
+        for k, seen in enumerate(steps.observations):
+            if seen.dtype != columns.observations[k].dtype:
+                columns.observations[k], seen = as_floats(columns.observations[k]), as_floats(seen)
+            columns.observations[k][new] = seen[entries]
+        done = columns.done[new] = steps.done[entries]
+        columns.interrupted[new] = steps.interrupted[entries]
+        columns.allowed[new] = steps.allowed[entries]
+        columns.discrete[new] = choices.discrete[entries]
+        columns.log_prob[new] = choices.log_prob[entries]
+        if choices.continuous.size:
+            columns.continuous[new] = choices.continuous[entries]
+        if choices.memory.size:
+            columns.memory[new] = choices.memory[entries]
+        if self.plan.keep_groups:
+            columns.group[new] = groups[entries]
+        columns.version[new], columns.tick[new] = self.version, tick
+
+        reward, group_reward = steps.reward[entries], steps.group_reward[entries]
+        linked = rows
+        if previous.min() == NO_ROW:
+            columns.trail[new] = rows + (self._next_trail - new.start)
+            columns.age[new] = 0
+            self._next_trail += count
+            known = previous != NO_ROW
+            previous, linked, reward, group_reward, done = (x[known] for x in (previous, rows, reward, group_reward, done))
+        age = columns.age[linked] = columns.age[previous] + 1
+        columns.trail[linked] = columns.trail[previous]
+        columns.next[previous], columns.until[previous], columns.is_step[previous] = linked, tick, True
+        columns.reward[previous], columns.group_reward[previous] = reward, group_reward
+        closing = age[done | (age % self.plan.time_horizon == 0)]
+        if len(closing):
+            self._close((closing - 1) % self.plan.time_horizon + 1)
+        return rows
+
+    def abandon(self, rows: np.ndarray, tick: int) -> None:
+        """These decisions will never be paid for. The steps before them are learned from, as if interrupted."""
+        if self._columns is not None and len(rows := rows[rows != NO_ROW]):
+            self._columns.until[rows] = tick
+            self._close(self._columns.age[rows] % self.plan.time_horizon)
+
+    def take(self) -> tuple[Rollout, np.ndarray]:
+        """Returns the closed segments, and where the rows that stay have moved."""
+        assert self._columns is not None
+        held = self._head(self._columns)
+        staying = self._in_open_segment(held)
+        steps = held.is_step & ~staying
+        wanted = steps.copy()
+        wanted[held.next[steps]] = True
+        leaving = np.flatnonzero(wanted | _mates(held, wanted))
+        rollout, _ = held.select(leaving)
+        rollout.is_step = steps[leaving]
+        held.is_step &= staying
+        rest, moved = held.select(np.flatnonzero(staying | _mates(held, staying)))
+        for name, values in vars(rest).items():
+            pairs = zip(held.observations, values, strict=True) if name == "observations" else [(vars(held)[name], values)]
+            for column, kept in pairs:
+                column[: len(kept)] = kept
+                if name in _LINKS:
+                    column[len(kept) :] = _LINKS[name][1]
+        self._size, self.filled = len(rest), 0
+        return rollout, moved
+
+    def _close(self, lengths: np.ndarray) -> None:
+        padding = -lengths % self.plan.sequence_length
+        self.closed += int(lengths.sum())
+        self.filled += int(lengths.sum() + padding.sum())
+
+    def _in_open_segment(self, held: Rollout) -> np.ndarray:
+        tips = np.flatnonzero(~held.done & (held.until == NEVER))
+        if not len(tips):
+            return np.zeros(len(held), bool)
+        tips = tips[np.argsort(held.trail[tips])]
+        tip = tips[np.searchsorted(held.trail[tips], held.trail).clip(max=len(tips) - 1)]
+        horizon = self.plan.time_horizon
+        return (held.trail[tip] == held.trail) & (held.age // horizon == held.age[tip] // horizon)
+
+    def _head(self, columns: Rollout) -> Rollout:
+        named = {name: values[: self._size] for name, values in vars(columns).items() if name != "observations"}
+        return Rollout([seen[: self._size] for seen in columns.observations], **named)
+
+    def _room_for(self, count: int, steps: StepBatch, choices: Choices) -> Rollout:
+        if self._columns is not None and self._size + count <= len(self._columns):
+            return self._columns
+        if self._columns is None:
+            links = {name: np.zeros(0, kind) for name, (kind, _) in _LINKS.items()}
+            decided = {name: values[:0] for name, values in choices._asdict().items()}
+            self._columns = Rollout([seen[:0] for seen in steps.observations], steps.allowed[:0], **decided, **links)
+        held, rows = self._head(self._columns), max(1024, 2 * (self._size + count))
+        named = {
+            name: _with_room(values, rows, _LINKS[name][1] if name in _LINKS else 0)
+            for name, values in vars(held).items()
+            if name != "observations"
+        }
+        self._columns = Rollout([_with_room(seen, rows) for seen in held.observations], **named)
+        return self._columns
+
+
+def _mates(held: Rollout, chosen: np.ndarray) -> np.ndarray:
+    """The rows of the chosen rows' groups that were current at any time from the group's first chosen row on."""
+    grouped = held.group != 0
+    if not grouped.any():
+        return grouped
+    names, group = np.unique(held.group, return_inverse=True)
+    since = np.full(len(names), NEVER + 1)
+    np.minimum.at(since, group[chosen], held.tick[chosen])
+    return grouped & (np.where(held.done, held.tick, held.until) >= since[group])

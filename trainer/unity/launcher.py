@@ -1,0 +1,194 @@
+"""Starts the players, restarts those that crash or hang, and ends them all."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+
+from trainer.config.schema import EngineSettings, EnvSettings
+from trainer.errors import TrainerError
+from trainer.unity import reaper
+from trainer.unity.executable import PYTHON_GAMES, player_command
+from trainer.unity.server import Door, GameServer
+
+NO_DECISIONS = (
+    "no agent has asked for a decision. Add a Decision Requester (or call RequestDecision), "
+    "and set Behavior Type to Default"
+)
+_EXIT_GRACE_S = 3.0
+
+
+@dataclass
+class _Player:
+    number: int
+    door: Door
+    process: subprocess.Popen[bytes] | None = None
+    log: Path = Path()
+    launched_at: float = 0.0
+    arrivals_at_launch: int = 0
+    has_played: bool = False
+    fault: str | None = None
+    left_at: float | None = None
+    restarts: list[float] = field(default_factory=list)
+    retired: bool = False
+
+
+class Players:
+    def __init__(
+        self,
+        server: GameServer,
+        env: EnvSettings,
+        engine: EngineSettings,
+        logs: Path,
+        warn: Callable[[str], None],
+        restart_finished: bool = True,
+    ) -> None:
+        self.server, self.env, self.engine, self.logs, self.warn = server, env, engine, logs, warn
+        self.restart_finished = restart_finished
+        self.command = player_command(env.env_path or "")
+        self.log_files: list[Path] = []
+        self._players: dict[Door, _Player] = {}
+        self._reaper = subprocess.Popen(
+            [sys.executable, "-I", "-S", reaper.__file__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            start_new_session=True,
+        )
+
+    def add(self, number: int, door: Door) -> None:
+        self._players[door] = _Player(number, door)
+        self._launch(self._players[door])
+
+    @property
+    def finished(self) -> bool:
+        return all(player.retired for player in self._players.values())
+
+    def played(self, door: Door) -> None:
+        self._players[door].has_played = True
+
+    def left(self, door: Door, fault: str | None) -> None:
+        """A game on this port has gone. A player that was turned away goes on without a trainer, so it is ended."""
+        player = self._players[door]
+        if player.process and not door.games:
+            player.fault = player.fault or fault
+            player.left_at = time.monotonic() - (_EXIT_GRACE_S if fault else 0)
+
+    def tend(self) -> None:
+        now = time.monotonic()
+        for player in self._players.values():
+            if player.process:
+                if trouble := self._trouble(player, player.process, now):
+                    self._lose(player, trouble)
+            elif not player.retired and self._may_restart(player, now):
+                player.restarts.append(now)
+                self._launch(player)
+
+    def close(self) -> None:
+        deadline = time.monotonic() + _EXIT_GRACE_S
+        for player in self._players.values():
+            if player.process and player.door.arrivals > player.arrivals_at_launch:
+                with suppress(subprocess.TimeoutExpired):
+                    player.process.wait(max(0.0, deadline - time.monotonic()))
+            self._end(player)
+        self._reaper.communicate()
+
+    def _trouble(self, player: _Player, process: subprocess.Popen[bytes], now: float) -> str | None:
+        if player.fault:
+            return f"was turned away: {player.fault}"
+        connected = player.door.arrivals > player.arrivals_at_launch
+        if (code := process.poll()) is not None:
+            return f"exited with code {code}" + ("" if connected else " before it connected")
+        if player.left_at is not None:
+            return "quit" if now - player.left_at > _EXIT_GRACE_S else None
+        patience = self.env.timeout_wait
+        if not connected and now - player.launched_at > patience:
+            return (
+                f"did not connect within {patience:g} s. Check that the build's first scene has an agent, "
+                "try --no-graphics on a machine with no display, or raise --timeout-wait"
+            )
+        games = list(player.door.games.values())
+        if games and all(now - (game.silent_since or now) > patience for game in games):
+            stepped = any(game.steps for game in games)
+            return f"sent nothing for {patience:g} s (--timeout-wait)" if stepped else f"connected, but {NO_DECISIONS}"
+        return None
+
+    def _lose(self, player: _Player, trouble: str) -> None:
+        finished = player.left_at is not None and not player.fault
+        self._end(player)
+        for game in list(player.door.games.values()):
+            self.server.dismiss(game, trouble, refused=False)
+        what = f"player {player.number} {trouble}"
+        if not player.has_played:
+            raise TrainerError(f"{what}.\n{self._last_lines(player)}")
+        allowed = self.env.max_lifetime_restarts
+        if finished and not self.restart_finished:
+            player.retired = True
+        elif not 0 <= allowed <= len(player.restarts):
+            when = "" if self._may_restart(player, time.monotonic()) else " when the restart rate limit allows"
+            self.warn(f"{what}; restarting it{when}. Its log is {player.log}.")
+        else:
+            player.retired = True
+            what += f", and has used its {allowed} restarts. Raise --max-lifetime-restarts (-1 means no limit)."
+            if self.finished:
+                raise TrainerError(f"{what}\n{self._last_lines(player)}")
+            self.warn(f"{what} The other players go on.")
+
+    def _may_restart(self, player: _Player, now: float) -> bool:
+        recent = sum(now - then < self.env.restarts_rate_limit_period_s for then in player.restarts)
+        return self.env.restarts_rate_limit_n < 0 or recent < max(1, self.env.restarts_rate_limit_n)
+
+    def _launch(self, player: _Player) -> None:
+        self.logs.mkdir(parents=True, exist_ok=True)
+        # A new file for each launch, so that the log of a crash survives the restart.
+        names = (self.logs / f"Player-{player.number}{f'.{k}' if k else ''}.log" for k in count())
+        player.log = next(name for name in names if not name.exists())
+        self.log_files.append(player.log)
+        headless = self.engine.no_graphics or (self.engine.no_graphics_monitor and player.number > 0)
+        arguments = ["-nographics", "-batchmode"] if headless else []
+        arguments += ["--mlagents-port", str(player.door.port)]
+        if "-logfile" not in map(str.lower, self.env.env_args):
+            arguments += ["-logFile", str(player.log.absolute())]
+        # On Windows a build cannot open its log while we hold it, and it has no console output anyway.
+        capture = sys.platform != "win32" or (self.env.env_path or "").startswith(PYTHON_GAMES)
+        player.launched_at, player.arrivals_at_launch = time.monotonic(), player.door.arrivals
+        player.fault = player.left_at = None
+        try:
+            with player.log.open("ab") as log:
+                player.process = subprocess.Popen(
+                    [*self.command, *arguments, *self.env.env_args],
+                    stdin=subprocess.DEVNULL,
+                    stdout=log if capture else subprocess.DEVNULL,
+                    stderr=subprocess.STDOUT,
+                    start_new_session=True,  # Ctrl+C reaches the trainer alone, which then releases the game.
+                    creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+                )
+        except OSError as error:
+            raise TrainerError(
+                f"cannot start {self.command[0]}: {error.strerror}. Check that it was built for this system."
+            ) from None
+        self._tell_reaper(f"+{player.process.pid}")
+
+    def _end(self, player: _Player) -> None:
+        if process := player.process:
+            player.process = None
+            reaper.kill_player(process.pid)
+            process.wait()
+            self._tell_reaper(f"-{process.pid}")
+
+    def _tell_reaper(self, line: str) -> None:
+        if self._reaper.stdin:
+            with suppress(OSError):
+                self._reaper.stdin.write(f"{line}\n".encode())
+
+    def _last_lines(self, player: _Player) -> str:
+        with suppress(OSError), player.log.open("rb") as log:
+            log.seek(max(0, player.log.stat().st_size - 4096))
+            if lines := log.read().decode(errors="replace").splitlines()[-12:]:
+                return f"The end of {player.log}:\n" + "\n".join(f"  {line}" for line in lines)
+        return f"Its log, {player.log}, is empty."

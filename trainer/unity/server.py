@@ -1,0 +1,282 @@
+"""The gRPC service that games call. Each call is decoded in its own thread and waits for the loop's answer."""
+
+import re
+import socket
+import threading
+import time
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
+from queue import Empty, SimpleQueue
+
+import grpc
+import psutil
+from google.protobuf.message import DecodeError
+
+from trainer.errors import ProtocolError, TrainerError
+from trainer.unity import limits
+from trainer.unity.agents import ImageRules
+from trainer.unity.codec import Part, StepDecoder, encode_answer
+from trainer.unity.generated import columns_pb2, unity_pb2
+from trainer.unity.side_channel import Stat, read_stats
+
+COMMUNICATION_VERSION = "1.5.0"
+STOP = unity_pb2.Message(header=unity_pb2.Header(status=400)).SerializeToString()
+_SERVICE = unity_pb2.DESCRIPTOR.services_by_name["UnityToExternalProto"].full_name
+_OPTIONS = (
+    ("grpc.so_reuseport", 0),
+    # Above our own limit, so that an oversized message reaches the code that can explain the refusal.
+    ("grpc.max_receive_message_length", 4 * limits.MESSAGE_BYTES),
+)
+
+
+@dataclass(eq=False)
+class Door:
+    """One port, and what games that come through it are told."""
+
+    port: int
+    seed: int
+    engine: bytes
+    watching: bool = False
+    launched: bool = False
+    arrivals: int = 0
+    games: dict[str, "Game"] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Game:
+    """One connection. Agent ids mean something only within it."""
+
+    id: int
+    door: Door
+    peer: str
+    decoder: StepDecoder
+    started: bool = False
+    steps: int = 0
+    silent_since: float | None = field(default_factory=time.monotonic)  # None while it waits for us
+    parameters_sent: bytes = b""
+    resets_sent: int = 0
+    request: "Request | None" = None
+
+
+class Request:
+    """A step that a game is blocked on."""
+
+    __slots__ = ("game", "parts", "reply", "stats")
+
+    def __init__(self, game: Game, parts: list[Part], stats: list[Stat]) -> None:
+        self.game, self.parts, self.stats = game, parts, stats
+        self.reply: SimpleQueue[bytes] = SimpleQueue()
+
+
+@dataclass(frozen=True)
+class Joined:
+    game: Game
+
+
+@dataclass(frozen=True)
+class Left:
+    door: Door
+    game: Game | None  # None if it never got through the handshake
+    fault: str | None  # None when Play was stopped or the player quit
+    refused: bool = False
+
+
+def _has_ipv6() -> bool:
+    with suppress(OSError), socket.socket(socket.AF_INET6) as probe:
+        probe.bind(("::1", 0))
+        return True
+    return False
+
+
+def bracketed(host: str) -> str:
+    return f"[{host}]" if ":" in host and not host.startswith("[") else host
+
+
+class GameServer:
+    def __init__(self, host: str | None, num_areas: int, float_image_order: str) -> None:
+        loopback = ["127.0.0.1", "[::1]"] if _has_ipv6() else ["127.0.0.1"]
+        self.hosts = loopback if host in (None, "localhost") else [bracketed(host or "")]
+        self.num_areas, self.float_image_order = num_areas, float_image_order
+        self.parameters = b""
+        self.resets = 0
+        self.doors: list[Door] = []
+        self._servers: list[grpc.Server] = []
+        self._inbox: SimpleQueue[Request | Joined | Left] = SimpleQueue()
+        self._ids = count()
+        self._closed = False
+        self._membership = threading.Lock()
+        self._image_helpers = ThreadPoolExecutor(thread_name_prefix="png")
+
+    def open(self, door: Door) -> Door:
+        """Starts listening. Port 0 is replaced by a free one."""
+        method = grpc.unary_unary_rpc_method_handler(partial(self._exchange, door))
+        threads = ThreadPoolExecutor(limits.GAMES_PER_PORT + 1, thread_name_prefix="game")
+        server = grpc.server(threads, [grpc.method_handlers_generic_handler(_SERVICE, {"Exchange": method})], None, _OPTIONS)
+        self._servers.append(server)
+        try:
+            for host in self.hosts:
+                door.port = server.add_insecure_port(f"{host}:{door.port}")
+        except RuntimeError:
+            raise TrainerError(
+                f"cannot listen on {host}:{door.port}: the port is in use, or the address is not this machine's.\n"
+                f"Stop the other trainer, or choose another port with {'--base-port' if door.launched else '--port'}."
+            ) from None
+        finally:
+            server.start()  # A server that was never started keeps the ports that it did get.
+        self.doors.append(door)
+        return door
+
+    @property
+    def games(self) -> list[Game]:
+        with self._membership:
+            return [game for door in self.doors for game in door.games.values()]
+
+    def waiting(self, timeout: float) -> list[Request | Joined | Left]:
+        """All that has come in. It blocks only while there is nothing, so a lone game never waits for company."""
+        try:
+            arrived = [self._inbox.get(timeout=timeout)]
+        except Empty:
+            return []
+        while not self._inbox.empty():
+            arrived.append(self._inbox.get())
+        return arrived
+
+    def answer(self, request: Request, actions: Iterable[tuple[str, bytes]]) -> bool:
+        """Replies. Returns whether the reply resets the game, which then ignores the actions."""
+        game = request.game
+        reset, game.resets_sent = game.resets_sent != self.resets, self.resets
+        reply = encode_answer(actions, self._new_parameters(game), reset)
+        if len(reply) > limits.REPLY_BYTES:
+            self.dismiss(game, f"its actions take {len(reply):,} bytes, and Unity accepts 4 MiB. Use fewer agents")
+        else:
+            request.reply.put(reply)
+        return reset
+
+    def dismiss(self, game: Game, fault: str | None, refused: bool = True) -> None:
+        with self._membership:
+            if game.door.games.get(game.peer) is not game:
+                return
+            del game.door.games[game.peer]
+            if game.request:
+                game.request.reply.put(STOP)
+        self._inbox.put(Left(game.door, game, fault, refused and fault is not None))
+
+    def is_connected(self, game: Game) -> bool:
+        return game.door.games.get(game.peer) is game
+
+    def drop_vanished(self, silent_for: float) -> None:
+        """A crash sends nothing, just like a pause. Only the closed socket tells them apart."""
+        now = time.monotonic()
+        silent = [g for g in self.games if not g.door.launched and now - (g.silent_since or now) > silent_for]
+        if not silent:
+            return
+        with suppress(psutil.Error, OSError):
+            sockets = psutil.Process().net_connections("tcp")
+            alive = {(s.laddr[1], s.raddr[1]) for s in sockets if s.raddr and s.laddr and s.status == "ESTABLISHED"}
+            for game in silent:
+                if (game.door.port, int(game.peer.rpartition(":")[2])) not in alive:
+                    self.dismiss(game, "it vanished without a word", refused=False)
+
+    def release(self) -> None:
+        """Tells every game to stop, now or at its next call."""
+        with self._membership:
+            self._closed = True
+        for game in self.games:
+            if request := game.request:
+                request.reply.put(STOP)
+
+    def close(self) -> None:
+        self.release()
+        deadline = time.monotonic() + 0.5
+        while time.monotonic() < deadline and any(not game.door.launched for game in self.games):
+            time.sleep(0.01)  # A game in mid-step leaves more quietly when told to than on a closed port.
+        for stopped in [server.stop(0.5) for server in self._servers]:
+            stopped.wait()
+        self._image_helpers.shutdown()
+
+    def _new_parameters(self, game: Game) -> bytes:
+        parameters = self.parameters
+        sent, game.parameters_sent = game.parameters_sent, parameters
+        return b"" if sent is parameters else parameters
+
+    def _exchange(self, door: Door, data: bytes, context: grpc.ServicerContext) -> bytes:
+        peer = context.peer()
+        try:
+            return self._serve(door, peer, data)
+        except (ProtocolError, DecodeError) as error:
+            fault = str(error) if isinstance(error, ProtocolError) else "it sent bytes that are not Unity's protocol"
+            if game := door.games.get(peer):
+                self.dismiss(game, fault)
+            else:
+                self._inbox.put(Left(door, None, fault, refused=True))
+            return STOP
+
+    def _serve(self, door: Door, peer: str, data: bytes) -> bytes:
+        if len(data) > limits.MESSAGE_BYTES:
+            raise ProtocolError(
+                f"it sent a message of {len(data) / 2**20:.0f} MiB; the limit is {limits.MESSAGE_BYTES >> 20} MiB. "
+                "Compress its cameras, or spread the agents over several players"
+            )
+        message = columns_pb2.Envelope.FromString(data)
+        game = door.games.get(peer)
+        if message.header.status != 200 or self._closed:
+            if game:
+                self.dismiss(game, None)
+            return STOP
+        from_game = message.from_game
+        if from_game.hello and (hello := unity_pb2.Hello.FromString(from_game.hello)).communication_version:
+            if game:
+                self.dismiss(game, None)
+            return self._welcome(door, peer, hello)
+        if game is None:
+            if from_game.HasField("step"):
+                raise ProtocolError("it sent a step without a handshake. Press Play again")
+            return STOP
+        if not game.started:
+            game.started, game.resets_sent = True, self.resets
+            return encode_answer((), door.engine + self._new_parameters(game), reset=True)
+        request = Request(game, game.decoder.decode(from_game), read_stats(from_game.step.side_channel))
+        with self._membership:
+            if self._closed or not self.is_connected(game):
+                return STOP
+            if game.request:
+                raise ProtocolError("it sent a step before its last one was answered")
+            game.request, game.silent_since = request, None
+        self._inbox.put(request)
+        reply = request.reply.get()
+        game.steps += 1
+        game.request, game.silent_since = None, time.monotonic()
+        if self._closed and reply is STOP:
+            self.dismiss(game, None)
+        return reply
+
+    def _welcome(self, door: Door, peer: str, hello: unity_pb2.Hello) -> bytes:
+        if not hello.communication_version.startswith("1."):
+            raise ProtocolError(
+                f"it speaks protocol version {hello.communication_version[:20]}, and this trainer speaks 1.x. "
+                "Install com.unity.ml-agents 2.0 to 4.x in Unity's Package Manager"
+            )
+        rules = ImageRules(not re.match(r"[012]\.", hello.package_version), self.float_image_order)
+        with self._membership:
+            if len(door.games) >= limits.GAMES_PER_PORT:
+                raise ProtocolError(f"{limits.GAMES_PER_PORT} games are on this port already. Stop one of them")
+            number = next(self._ids)
+            game = door.games[peer] = Game(number, door, peer, StepDecoder(number, rules, self._image_helpers))
+            # A game that returns, or shares the port, must not replay the same random numbers.
+            seed = (door.seed + 10_007 * door.arrivals) % 2**31
+            door.arrivals += 1
+        self._inbox.put(Joined(game))
+        abilities = {item.name: item.name != "training_analytics" for item in unity_pb2.Capabilities.DESCRIPTOR.fields}
+        welcome = unity_pb2.Welcome(
+            seed=seed,
+            communication_version=COMMUNICATION_VERSION,
+            package_version="selfplay-trainer",
+            capabilities=unity_pb2.Capabilities(**abilities),
+            num_areas=self.num_areas,
+        )
+        reply = unity_pb2.Message(header=unity_pb2.Header(status=200), to_game=unity_pb2.ToGame(welcome=welcome))
+        return reply.SerializeToString()
