@@ -1,6 +1,6 @@
 """The policy network. Learners, ghosts and exported models all run this one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -71,8 +71,8 @@ def weights_of(module: nn.Module) -> dict[str, np.ndarray]:
     return {name: values.detach().cpu().numpy().copy() for name, values in module.state_dict().items()}
 
 
-def set_weights(module: nn.Module, weights: Weights) -> None:
-    own = {name: tuple(values.shape) for name, values in module.state_dict().items()}
+def require_fit(tensors: Mapping[str, Tensor], weights: Weights) -> None:
+    own = {name: tuple(values.shape) for name, values in tensors.items()}
     given = {name: values.shape for name, values in weights.items()}
     if own != given:
         name = min(name for name in own.keys() | given.keys() if own.get(name) != given.get(name))
@@ -81,6 +81,10 @@ def set_weights(module: nn.Module, weights: Weights) -> None:
             f"{own.get(name, 'absent')} here.\nIf your own encoder has changed, restore it, or start a new run from "
             "these weights with --initialize-from."
         )
+
+
+def set_weights(module: nn.Module, weights: Weights) -> None:
+    require_fit(module.state_dict(), weights)
     module.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
 
 

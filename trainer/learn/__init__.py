@@ -1,0 +1,1 @@
+"""Learning from rollouts: PPO, MA-POCA, SAC, reward signals and cloning."""

@@ -1,0 +1,80 @@
+"""A rollout made ready for one on-policy update."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from trainer.experience import NO_ROW, Rollout
+from trainer.learn.batches import Batch, gather, minibatches, runs_from, to_device
+from trainer.learn.groups import Groups
+from trainer.learn.signals import Steps
+from trainer.nets.critics import Teams
+from trainer.nets.distributions import action_features, game_range
+from trainer.spec import PolicySpec
+
+
+class Buffer:
+    def __init__(
+        self, rollout: Rollout, spec: PolicySpec, horizon: int, sequence_length: int, grouped: bool, device: torch.device
+    ) -> None:
+        self.rollout, self.device, self.recurrent = rollout, device, spec.network.memory_size > 0
+        self.steps = np.flatnonzero(rollout.is_step)
+        self.raw = [to_device(seen, device) for seen in rollout.observations]
+        self.normalized = self.raw
+        self.allowed, self.memory, self.continuous, self.discrete, self.log_prob, self.next = (
+            to_device(getattr(rollout, name), device)
+            for name in ("allowed", "memory", "continuous", "discrete", "log_prob", "next")
+        )
+        self.continues = rollout.is_step & rollout.is_step[rollout.next] & ((rollout.age + 1) % horizon != 0)
+        starts = self.steps[rollout.age[self.steps] % horizon % sequence_length == 0]
+        self.runs = runs_from(starts, np.where(self.continues, rollout.next, NO_ROW).take, sequence_length)
+        self.groups = Groups.of(rollout) if grouped else None
+        self.final = rollout.done & ~rollout.interrupted
+        self.ended = to_device(self.final[rollout.next], device)
+        self.extrinsic = rollout.reward + rollout.group_reward
+        if self.groups:
+            self.final = self.groups.all_ended(self.final)
+            self.extrinsic += self.groups.mates_reward
+        sent = game_range(self.continuous, spec.squashed)
+        self._actions = sent, self.discrete, spec.actions.discrete_branches
+
+    def valued_rows(self) -> np.ndarray:
+        """The steps and their next observations, with group mates side by side."""
+        rows = np.union1d(self.steps, self.rollout.next[self.steps])
+        return rows[np.argsort(self.groups.moment[rows], kind="stable")] if self.groups else rows
+
+    def in_order(self, size: int) -> Iterator[Batch]:
+        for start in range(0, len(self.runs), size):
+            yield Batch.of(self.runs[start : start + size], self.device, self.recurrent)
+
+    def shuffled(self, size: int, rng: np.random.Generator) -> Iterator[Batch]:
+        # Mates share a minibatch, so that the critic encodes each of them once.
+        together = self.groups.moment[self.runs[:, 0]] if self.groups else np.arange(len(self.runs))
+        return (Batch.of(runs, self.device, self.recurrent) for runs in minibatches(self.runs, together, size, rng))
+
+    def actions(self, index: Tensor) -> Tensor:
+        continuous, discrete, branches = self._actions
+        return action_features(continuous.index_select(0, index), discrete.index_select(0, index), branches)
+
+    def for_critic(self, rows: np.ndarray, seen: list[Tensor]) -> tuple[list[Tensor], Teams | None]:
+        """What the critic reads for these rows, given their own observations: in POCA, also their mates'."""
+        if self.groups is None:
+            return seen, None
+        moments, moment = np.unique(self.groups.moment[rows], return_inverse=True)
+        members = self.groups.members[moments]
+        members = members[:, (members != NO_ROW).any(0)]
+        mates = np.setdiff1d(members[members != NO_ROW], rows)
+        if len(mates):
+            more = gather(self.normalized, to_device(mates, self.device))
+            seen = [torch.cat(parts) for parts in zip(seen, more, strict=True)]
+        distinct = np.concatenate([rows, mates])
+        place = np.full(len(self.rollout) + 1, NO_ROW)
+        place[distinct] = np.arange(len(distinct))
+        numbers = (to_device(x, self.device) for x in (place[members], moment, place[rows]))
+        return seen, Teams(*numbers, actions=self.actions(to_device(distinct, self.device)))  # type: ignore[misc]
+
+    def for_signals(self, index: Tensor) -> Steps:
+        following = gather(self.raw, self.next.index_select(0, index))
+        return Steps(gather(self.raw, index), following, self.actions(index), self.ended.index_select(0, index))

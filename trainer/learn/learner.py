@@ -1,0 +1,163 @@
+"""What all algorithms share: the state that is saved, the reward signals, and updates that cannot do harm."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from trainer.config.schedules import LEARNING_RATE_END, scheduled
+from trainer.config.schema import BehaviorSettings
+from trainer.experience import Rollout, Transitions
+from trainer.learn.adam import Adam
+from trainer.learn.cloning import Cloning
+from trainer.learn.signals import Signal, Steps, build_signal
+from trainer.nets.actor import Actor, require_fit
+from trainer.spec import PolicySpec, Weights
+
+# Called with the share of the update that is done. It may raise `Interrupted`.
+Pulse = Callable[[float], None]
+
+
+class Interrupted(Exception):
+    """Ends an update between two gradient steps. Those already taken stand."""
+
+
+class NotFinite(Exception):
+    """An update gave NaN or infinite numbers, and was undone."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    spec: PolicySpec
+    settings: BehaviorSettings
+    seed: int = 0
+    device: str = "cpu"
+    demonstrations: Mapping[str, Transitions] = field(default_factory=dict)  # under "gail" and "cloning"
+
+
+class Learner:
+    def __init__(self, setup: Setup) -> None:
+        self.spec, self.settings, self.seed = setup.spec, setup.settings, setup.seed
+        self.device = torch.device(setup.device)
+        self.rewarded = self.settings.reward_signals.active()
+        self.counters = {"updates": torch.zeros((), dtype=torch.int64)}
+        self.networks = nn.ModuleDict()
+        self.optimizers: dict[str, Adam] = {}
+        self.actor = Actor(self.spec)
+        self.keep("actor", self.actor)
+        self.signals: dict[str, Signal] = {
+            name: build_signal(name, self.spec, settings, setup.demonstrations.get("gail"))
+            for name, settings in self.rewarded.items()
+            if name != "extrinsic"
+        }
+        for name, signal in self.signals.items():
+            self.keep(name, signal)
+            self.optimizers[name] = Adam(signal.named_parameters())
+        self.cloning: Cloning | None = None
+        if self.settings.behavioral_cloning:
+            self.cloning = Cloning(self.actor, self.settings, self.settings.behavioral_cloning, setup.demonstrations["cloning"])
+            self.optimizers["cloning"] = self.cloning.optimizer
+        memory = self.settings.network_settings.memory
+        self.sequence_length = min(memory.sequence_length, self.settings.time_horizon) if memory else 1
+        self._stats: dict[str, list[Tensor | float]] = defaultdict(list)
+
+    @property
+    def updates(self) -> int:
+        return int(self.counters["updates"])
+
+    @property
+    def quota(self) -> int:
+        """An update is due when more rows than this have been gathered."""
+        raise NotImplementedError
+
+    def learn(self, rollout: Rollout, step: int, rng: np.random.Generator, pulse: Pulse) -> None:
+        raise NotImplementedError
+
+    def update(self, rollout: Rollout, step: int, pulse: Pulse = lambda done: None) -> dict[str, float]:
+        live = self.tensors()
+        before = {name: tensor.clone() for name, tensor in live.items()}
+        self._stats.clear()
+        self.note({"Policy/Lag": float((self.updates - rollout.version[rollout.is_step]).mean())})
+        try:
+            # Seeded by the count of updates, so a checkpoint needs no generator state to repeat a run exactly.
+            self.learn(rollout, step, np.random.default_rng([self.seed, self.updates]), pulse)
+            stats = {name: float(sum(values) / len(values)) for name, values in self._stats.items()}
+        except Interrupted:
+            stats = {}
+        except BaseException:
+            self._assign(live, before)
+            raise
+        extremes = [tensor.abs().max() for tensor in live.values() if tensor.is_floating_point() and tensor.numel()]
+        if not all(map(torch.isfinite, extremes)) or not np.isfinite(list(stats.values())).all():
+            self._assign(live, before)
+            raise NotFinite
+        self.counters["updates"] += 1
+        return stats
+
+    def tensors(self) -> dict[str, Tensor]:
+        tensors = dict(self.networks.state_dict()) | {f"counters.{name}": t for name, t in self.counters.items()}
+        for owner, optimizer in self.optimizers.items():
+            tensors |= {f"adam.{owner}.{name}": tensor for name, tensor in optimizer.tensors().items()}
+        return tensors
+
+    def state(self) -> dict[str, np.ndarray]:
+        return {name: tensor.cpu().numpy().copy() for name, tensor in self.tensors().items()}
+
+    def restore(self, state: Weights) -> None:
+        """A magnet or cloning may have been switched on or off since; everything else must fit exactly."""
+        optional = ("magnet.", "adam.cloning.")
+        live = {name: t for name, t in self.tensors().items() if name in state or not name.startswith(optional)}
+        require_fit(live, {name: x for name, x in state.items() if name in live or not name.startswith(optional)})
+        self._assign(live, {name: torch.tensor(state[name]) for name in live})
+        if not any(name.startswith("magnet.") for name in state):
+            self.follow_actor()
+
+    def follow_actor(self) -> None:
+        """Called when the actor's weights have been replaced from outside."""
+        if "magnet" in self.networks:
+            self.networks["magnet"].load_state_dict(self.actor.state_dict())
+
+    def replay_state(self) -> dict[str, np.ndarray] | None:
+        return None
+
+    def restore_replay(self, state: Weights) -> None:
+        """Only an off-policy learner has a replay."""
+
+    def keep(self, name: str, network: nn.Module) -> None:
+        self.networks[name] = network.to(self.device)
+
+    def note(self, stats: Mapping[str, Tensor | float]) -> None:
+        for name, value in stats.items():
+            self._stats[name].append(value.detach() if isinstance(value, Tensor) else value)
+
+    def learning_rate(self, step: int) -> float:
+        given = self.settings.hyperparameters
+        return scheduled(given.learning_rate_schedule, given.learning_rate, LEARNING_RATE_END, step, self.settings.max_steps)
+
+    def update_normalizers(self, observations: list[Tensor], rows: Tensor) -> None:
+        for network in (self.actor, *self.signals.values()):
+            network.normalizer.update(observations, rows)
+
+    def train_signals(self, steps: Steps, rng: np.random.Generator) -> None:
+        for name, signal in self.signals.items():
+            loss, stats = signal.loss(steps, rng)
+            self.optimizers[name].minimize(loss, getattr(self.rewarded[name], "learning_rate"))  # noqa: B009
+            self.note(stats)
+
+    def is_endless(self, signal: str) -> bool:
+        return signal in self.signals and self.signals[signal].endless
+
+    @staticmethod
+    def _assign(live: Mapping[str, Tensor], values: Mapping[str, Tensor]) -> None:
+        for name, tensor in live.items():
+            tensor.copy_(values[name])
+
+
+@torch.no_grad()
+def move_toward(follower: nn.Module, leader: nn.Module, share: float) -> None:
+    for behind, ahead in zip(follower.state_dict().values(), leader.state_dict().values(), strict=True):
+        if behind.is_floating_point():
+            behind.lerp_(ahead, share)

@@ -1,0 +1,60 @@
+"""SAC's replay buffer: a ring of whole segments, in which each observation is stored once."""
+
+import numpy as np
+
+from trainer.experience import NO_ROW, Rollout
+from trainer.learn.batches import runs_from
+from trainer.spec import Weights, as_floats
+
+
+class Replay:
+    def __init__(self, capacity: int, horizon: int, sequence_length: int) -> None:
+        self.capacity, self.horizon, self.sequence_length = capacity, horizon, sequence_length
+        self.columns: dict[str, np.ndarray] = {}
+        self.written = 0
+        self._starts = np.zeros(0, np.int64)
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def add(self, rollout: Rollout) -> None:
+        self._write(
+            {f"observations.{k}": seen for k, seen in enumerate(rollout.observations)}
+            | {name: getattr(rollout, name) for name in ("allowed", "memory", "continuous", "discrete")}
+            | {
+                "reward": rollout.reward + rollout.group_reward,
+                "final": rollout.done & ~rollout.interrupted,
+                # A distance, not an index, so that it holds wherever the rows are put. The next row is always
+                # newer, so it is overwritten later than its step.
+                "ahead": np.where(rollout.is_step, rollout.next - np.arange(len(rollout)), 0),
+                "starts_run": rollout.is_step & (rollout.age % self.horizon % self.sequence_length == 0),
+            }
+        )
+
+    def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """[count, sequence length + 1]: runs of steps, each with its last next observation. NO_ROW pads."""
+        return runs_from(rng.choice(self._starts, count), self._following, self.sequence_length + 1)
+
+    def _following(self, rows: np.ndarray) -> np.ndarray:
+        ahead = self.columns["ahead"][rows]
+        return np.where(ahead > 0, (rows + ahead) % self.capacity, NO_ROW)
+
+    def state(self) -> dict[str, np.ndarray]:
+        oldest_first = np.arange(max(0, self.written - self.capacity), self.written) % self.capacity
+        return {name: column[oldest_first] for name, column in self.columns.items()}
+
+    def restore(self, state: Weights) -> None:
+        if state:
+            self._write(state)
+
+    def _write(self, new: Weights) -> None:
+        count = min(self.capacity, len(new["reward"]))
+        rows = (self.written + np.arange(count)) % self.capacity
+        for name, values in new.items():
+            if name not in self.columns:
+                self.columns[name] = np.zeros((self.capacity, *values.shape[1:]), values.dtype)
+            if values.dtype != self.columns[name].dtype:
+                self.columns[name], values = as_floats(self.columns[name]), as_floats(values)
+            self.columns[name][rows] = values[-count:]
+        self.written += count
+        self._starts = np.flatnonzero(self.columns["starts_run"])

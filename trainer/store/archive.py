@@ -1,0 +1,46 @@
+"""The trainer's own record of the weights that it pushed to the ghosts. Each file is written once."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError
+
+from trainer.spec import Weights
+from trainer.store.files import digest, pack, unpack, write_whole
+from trainer.store.folder import RunFolder, file_name
+from trainer.store.manifest import Damaged
+
+_HASH_LENGTH = 12
+
+
+def snapshot_name(label: str, step: int, weights: Weights) -> str:
+    """The name holds a hash of the weights, so a rewound run cannot reuse it and damage shows."""
+    return f"{label}-{step}-{digest(pack(weights))[:_HASH_LENGTH]}"
+
+
+def short_name(name: str) -> str:
+    """For people: without the hash."""
+    return re.sub(rf"-[0-9a-f]{{{_HASH_LENGTH}}}$", "", name)
+
+
+def snapshot_path(folder: RunFolder, behavior: str, name: str) -> Path:
+    return folder.snapshots / file_name(behavior) / f"{file_name(name)}.safetensors"
+
+
+def write_snapshot(folder: RunFolder, behavior: str, name: str, weights: Weights) -> None:
+    if not (path := snapshot_path(folder, behavior, name)).exists():
+        write_whole(path, pack(weights))
+
+
+def read_snapshot(folder: RunFolder, behavior: str, name: str) -> dict[str, np.ndarray]:
+    path = snapshot_path(folder, behavior, name)
+    try:
+        data = path.read_bytes()
+        if not name.endswith(digest(data)[:_HASH_LENGTH]):
+            raise Damaged(f"the snapshot {path} is damaged")
+        return unpack(data)
+    except FileNotFoundError:
+        raise Damaged(f"the snapshot {path} is missing") from None
+    except (OSError, SafetensorError) as error:
+        raise Damaged(f"the snapshot {path} is damaged ({error})") from None

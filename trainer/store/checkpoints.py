@@ -1,0 +1,154 @@
+"""Checkpoints: numbered folders, each with a manifest and one tensor file per behaviour. None holds a ghost."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError
+
+from trainer.errors import TrainerError
+from trainer.spec import Weights
+from trainer.store.files import TEMPORARY, digest, pack, sync_folder, unpack, write_synced
+from trainer.store.folder import RunFolder, file_name
+from trainer.store.manifest import Damaged, Manifest
+
+Warn = Callable[[str], None]
+
+
+def _tensor_file(behavior: str, replay: bool = False) -> str:
+    return f"{file_name(behavior)}{'.replay' if replay else ''}.safetensors"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, path: Path) -> "Checkpoint":
+        try:
+            return cls(path, Manifest.decode((path / "manifest.json").read_bytes(), path))
+        except OSError as error:
+            raise Damaged(f"{path} is damaged: its manifest cannot be read ({error.strerror})") from None
+
+    def verify(self) -> None:
+        for behavior in self.manifest.behaviors:
+            self._read(_tensor_file(behavior))
+
+    def learner_state(self, behavior: str) -> dict[str, np.ndarray]:
+        return self._tensors(_tensor_file(behavior))
+
+    def actor_weights(self, behavior: str) -> dict[str, np.ndarray]:
+        state = self.learner_state(behavior)
+        return {name.removeprefix("actor."): values for name, values in state.items() if name.startswith("actor.")}
+
+    def replay_file(self, behavior: str) -> Path:
+        return self.path / _tensor_file(behavior, replay=True)
+
+    def replay(self, behavior: str) -> dict[str, np.ndarray] | None:
+        file = self.replay_file(behavior)
+        return self._tensors(file.name) if file.exists() else None
+
+    def _tensors(self, name: str) -> dict[str, np.ndarray]:
+        try:
+            return unpack(self._read(name))
+        except SafetensorError as error:
+            raise Damaged(f"{self.path} is damaged: {name} cannot be read ({error})") from None
+
+    def _read(self, name: str) -> bytes:
+        try:
+            data = (self.path / name).read_bytes()
+        except OSError as error:
+            raise Damaged(f"{self.path} is damaged: {name} cannot be read ({error.strerror})") from None
+        if digest(data) != self.manifest.hashes.get(name):
+            raise Damaged(f"{self.path} is damaged: {name} does not match its hash")
+        return data
+
+
+def checkpoint_paths(folder: RunFolder) -> list[Path]:
+    """Oldest first."""
+    numbered = (path for path in folder.checkpoints.glob("*") if path.name.isdecimal())
+    return sorted(numbered, key=lambda path: int(path.name))
+
+
+def readable_checkpoints(folder: RunFolder, warn: Warn = lambda text: None) -> Iterator[Checkpoint]:
+    """Newest first. Only their manifests have been checked."""
+    for path in reversed(checkpoint_paths(folder)):
+        try:
+            yield Checkpoint.open(path)
+        except Damaged as damage:
+            warn(f"{damage}. Going back to the checkpoint before it.")
+
+
+def ranked(checkpoints: list[Checkpoint], behavior: str) -> list[Checkpoint]:
+    """Best first. Among equals, the order given holds."""
+    entries = [(checkpoint, checkpoint.manifest.behaviors.get(behavior)) for checkpoint in checkpoints]
+    scores = [(checkpoint, -np.inf if entry.score is None else entry.score) for checkpoint, entry in entries if entry]
+    return [checkpoint for checkpoint, _ in sorted(scores, key=lambda pair: -pair[1])]
+
+
+def find_checkpoint(
+    folder: RunFolder, warn: Warn, step: int | None = None, behavior: str | None = None, best: bool = False
+) -> Checkpoint:
+    """The newest whole checkpoint, or the best, or the one in which a behaviour was at `step`."""
+
+    def steps_of(checkpoint: Checkpoint) -> set[int]:
+        return {entry.step for name, entry in checkpoint.manifest.behaviors.items() if behavior in (None, name)}
+
+    found: Iterator[Checkpoint] | list[Checkpoint] = readable_checkpoints(folder, warn)
+    steps: set[int] = set()
+    for checkpoint in ranked(list(found), behavior) if best and behavior else found:
+        if steps_of(checkpoint) and step in (None, *steps_of(checkpoint)):
+            try:
+                checkpoint.verify()
+                return checkpoint
+            except Damaged as damage:
+                warn(f"{damage}. Going back to the checkpoint before it.")
+        else:
+            steps |= steps_of(checkpoint)
+    if steps:
+        raise TrainerError(
+            f"{folder.path} has no whole checkpoint at step {step}.\nChoose one of: {', '.join(map(str, sorted(steps)))}."
+        )
+    if checkpoint_paths(folder):
+        raise TrainerError(
+            f"{folder.path} has no whole checkpoint.\nRestore one from a backup, or start again with --force, which "
+            "keeps this folder under another name."
+        )
+    if any(folder.path.glob("*/*.pt")):
+        raise TrainerError(
+            f"{folder.path} was written by mlagents-learn.\nGo on from its weights in a new run, with "
+            f"--run-id NEW --initialize-from {folder.path}."
+        )
+    raise TrainerError(f"{folder.path} has no checkpoint yet.\nTrain for longer, or ask a live run with `trainer save`.")
+
+
+def write_checkpoint(
+    folder: RunFolder, manifest: Manifest, states: Mapping[str, Weights], replays: Mapping[str, Weights]
+) -> Checkpoint:
+    for behavior, state in states.items():
+        if not all(np.isfinite(values).all() for values in state.values()):
+            raise TrainerError(f"{behavior} has NaN or infinite weights, so it was not saved. Go on with --resume.")
+    existing = checkpoint_paths(folder)
+    path = folder.checkpoints / f"{int(existing[-1].name) + 1 if existing else 1:06}"
+    temporary = path.with_name(path.name + TEMPORARY)
+    files = {_tensor_file(name): state for name, state in states.items()}
+    files |= {_tensor_file(name, replay=True): replay for name, replay in replays.items()}
+    try:
+        temporary.mkdir(parents=True, exist_ok=True)
+        hashes = {}
+        for name, arrays in files.items():
+            data = pack(arrays)
+            write_synced(temporary / name, data)
+            hashes[name] = digest(data)
+        manifest = manifest.model_copy(update={"hashes": hashes})
+        write_synced(temporary / "manifest.json", manifest.encode())
+        sync_folder(temporary)
+        os.replace(temporary, path)
+    finally:
+        shutil.rmtree(temporary, ignore_errors=True)
+    sync_folder(folder.checkpoints)
+    return Checkpoint(path, manifest)

@@ -1,0 +1,76 @@
+"""A checkpoint's description of itself."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from trainer.config.schema import BehaviorSettings
+from trainer.errors import TrainerError
+from trainer.spec import PolicySpec
+from trainer.store.files import digest
+
+FORMAT_VERSION = 1
+
+
+class Damaged(TrainerError):
+    pass
+
+
+class BehaviorEntry(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    step: int
+    spec: dict[str, Any]
+    settings: dict[str, Any]
+    # Whether it counts toward this behaviour's keep_checkpoints. Saves by the clock do not push those out.
+    milestone: bool = True
+    # What the best checkpoint is chosen by: the rating under self-play, else the recent mean reward.
+    score: float | None = None
+
+    def policy_spec(self) -> PolicySpec:
+        return PolicySpec.from_json(self.spec)
+
+    def behavior_settings(self) -> BehaviorSettings:
+        return BehaviorSettings.model_validate(self.settings)
+
+
+class Manifest(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    format_version: int = FORMAT_VERSION
+    written: str
+    settings: dict[str, Any]
+    behaviors: dict[str, BehaviorEntry]
+    league: dict[str, Any]
+    curriculum: dict[str, Any]
+    status: dict[str, Any]
+    hashes: dict[str, str] = {}
+
+    def snapshots(self) -> Iterator[tuple[str, str]]:
+        for behavior, pool in self.league["pools"].items():
+            yield from ((behavior, ghost["name"]) for ghost in pool)
+
+    def encode(self) -> bytes:
+        body = json.loads(json.dumps(self.model_dump(), allow_nan=False))
+        return json.dumps(body | {"checksum": _checksum(body)}, indent=1).encode()
+
+    @classmethod
+    def decode(cls, data: bytes, where: object) -> "Manifest":
+        try:
+            body = json.loads(data)
+            if body["format_version"] > FORMAT_VERSION:
+                raise TrainerError(
+                    f"{where} has format version {body['format_version']}, and this trainer reads up to "
+                    f"{FORMAT_VERSION}.\nUpgrade selfplay-trainer to open it."
+                )
+            if body.pop("checksum") != _checksum(body):
+                raise Damaged(f"{where} is damaged: its manifest does not match its checksum")
+            return cls.model_validate(body)
+        except (ValueError, KeyError, TypeError, RecursionError):
+            raise Damaged(f"{where} is damaged: its manifest cannot be read") from None
+
+
+def _checksum(body: dict[str, Any]) -> str:
+    return digest(json.dumps(body, sort_keys=True).encode())

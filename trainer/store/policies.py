@@ -1,0 +1,24 @@
+"""Stored policies as networks."""
+
+from collections.abc import Collection
+
+from trainer.errors import TrainerError
+from trainer.nets.actor import Actor, build_actor
+from trainer.spec import PolicySpec
+from trainer.store.checkpoints import Checkpoint
+
+
+def require_permission(spec: PolicySpec, allowed: Collection[str], where: object) -> None:
+    """A stored file may name code, but only the user can have it imported."""
+    factory = spec.network.encoder_factory
+    if factory and factory not in allowed:
+        raise TrainerError(
+            f"{where} uses the encoder {factory}, and building it runs that code.\n"
+            f"If you trust it, add --allow-code {factory}, or name it in your config."
+        )
+
+
+def load_actor(checkpoint: Checkpoint, behavior: str, allowed: Collection[str] = ()) -> Actor:
+    spec = checkpoint.manifest.behaviors[behavior].policy_spec()
+    require_permission(spec, allowed, checkpoint.path)
+    return build_actor(spec, checkpoint.actor_weights(behavior))

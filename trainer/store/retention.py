@@ -1,0 +1,72 @@
+"""Which checkpoints stay, and what happens to those that a rewind leaves behind."""
+
+import os
+import shutil
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from trainer.store.archive import snapshot_path
+from trainer.store.checkpoints import Checkpoint, checkpoint_paths, ranked, readable_checkpoints
+from trainer.store.files import TEMPORARY
+from trainer.store.folder import RunFolder, unused_path
+
+# So that there is always one to fall back on.
+_NEWEST_KEPT = 2
+
+
+def _models(folder: RunFolder, checkpoints: list[Checkpoint]) -> set[Path]:
+    return {folder.model(name, entry.step) for c in checkpoints for name, entry in c.manifest.behaviors.items()}
+
+
+def _snapshots(folder: RunFolder, checkpoints: list[Checkpoint]) -> set[Path]:
+    return {snapshot_path(folder, *snapshot) for c in checkpoints for snapshot in c.manifest.snapshots()}
+
+
+def prune(folder: RunFolder, newest_first: list[Checkpoint], keep: Mapping[str, int]) -> list[Checkpoint]:
+    """Keeps each behaviour's last milestones and its best. Returns those that stay."""
+    wanted = newest_first[:_NEWEST_KEPT]
+    for behavior, count in keep.items():
+        entries = [(checkpoint, checkpoint.manifest.behaviors.get(behavior)) for checkpoint in newest_first]
+        milestones = [checkpoint for checkpoint, entry in entries if entry and entry.milestone]
+        wanted += milestones[: count if count > 0 else None] + ranked(newest_first, behavior)[:1]
+    paths = {checkpoint.path for checkpoint in wanted}
+    kept = [checkpoint for checkpoint in newest_first if checkpoint.path in paths]
+    dropped = [checkpoint for checkpoint in newest_first if checkpoint.path not in paths]
+    for checkpoint in dropped:
+        # Renamed first, so that a half-removed one is never taken for a damaged one.
+        doomed = checkpoint.path.with_name(checkpoint.path.name + TEMPORARY)
+        with suppress(FileNotFoundError):
+            os.replace(checkpoint.path, doomed)
+            shutil.rmtree(doomed)
+    spent = _models(folder, dropped) - _models(folder, kept)
+    spent |= set(folder.snapshots.glob("*/*.safetensors")) - _snapshots(folder, kept)
+    spent |= {checkpoint.replay_file(name) for checkpoint in kept[_NEWEST_KEPT:] for name in keep}
+    for path in sorted(spent):
+        path.unlink(missing_ok=True)
+    return kept
+
+
+def set_aside_later(folder: RunFolder, start: Checkpoint) -> Path | None:
+    """Moves all that is newer than `start` into a folder that is a run of its own, and returns that."""
+    later = [path for path in checkpoint_paths(folder) if int(path.name) > int(start.path.name)]
+    if not later:
+        return None
+    aside = RunFolder(unused_path(folder.path / "rewound" / time.strftime("%Y%m%d-%H%M%S")))
+    readable = list(readable_checkpoints(folder))
+    moving = [checkpoint for checkpoint in readable if checkpoint.path in later]
+    staying = [checkpoint for checkpoint in readable if checkpoint.path not in later]
+
+    def place(path: Path) -> Path:
+        target = aside.path / path.relative_to(folder.path)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        return target
+
+    for path in (*_snapshots(folder, moving), *folder.path.glob("*.onnx"), folder.history, folder.configuration):
+        if path.exists():
+            shutil.copyfile(path, place(path))
+    for path in (*reversed(later), *(_models(folder, moving) - _models(folder, staying))):
+        if path.exists():
+            os.replace(path, place(path))
+    return aside.path
