@@ -66,10 +66,14 @@ def _by_group(endings: Endings) -> Endings:
 
 
 def judge(
-    endings: Mapping[str, Endings], margins: Mapping[str, float], lineups: Mapping[int, Lineup], seats: Sequence[Seat]
-) -> Results:
+    endings: Mapping[str, Endings],
+    margins: Mapping[str, float],
+    lineups: Mapping[int, Lineup],
+    seats: Sequence[Seat],
+    results: Results,
+) -> None:
     """Sides that end together, one to a seat, shared an arena and are compared. Any other side is judged alone."""
-    results, teams = Results(), {seat.team for seat in seats}
+    teams = {seat.team for seat in seats}
     units: list[tuple[int, str, int, int, float]] = []
     for behavior, ended in endings.items():
         ended = _by_group(ended)
@@ -98,7 +102,6 @@ def judge(
         for rival in rivals or [Side(name, team, SCRIPTED)]:
             results.games[Pairing(side, rival, outcome)] += weight * count
     results.signs.update((unit[2], _sign(unit[4])) for unit in units)
-    return results
 
 
 def _side(lineup: Lineup, seat: Seat) -> Side:
@@ -110,7 +113,7 @@ def _sign(value: float) -> int:
 
 
 def shared_outcome(signs: Counter[tuple[int, int]]) -> str | None:
-    """ "win" or "lose" where the teams report it together more often than rivals can."""
+    """Gives "win" or "lose" where the teams report it together more often than rivals can."""
     games: Counter[int] = Counter()
     for (team, _), count in signs.items():
         games[team] += count

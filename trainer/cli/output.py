@@ -8,6 +8,9 @@ import click
 
 from trainer.errors import printable
 
+# Set by a config that asks for tracebacks.
+DEBUG = "TRAINER_DEBUG"
+
 
 def say(text: str) -> None:
     click.echo(printable(text))

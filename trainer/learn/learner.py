@@ -40,7 +40,7 @@ class Setup:
 
 class Learner:
     def __init__(self, setup: Setup) -> None:
-        self.spec, self.settings, self.seed = setup.spec, setup.settings, setup.seed
+        self.setup, self.spec, self.settings, self.seed = setup, setup.spec, setup.settings, setup.seed
         self.device = torch.device(setup.device)
         self.rewarded = self.settings.reward_signals.active()
         self.counters = {"updates": torch.zeros((), dtype=torch.int64)}

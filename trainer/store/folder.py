@@ -84,6 +84,14 @@ class RunFolder:
         patterns = ("checkpoints/*/manifest.json", "checkpoints/*/*.safetensors", "*.onnx", "*/*.onnx", "*/*.pt")
         return any(TEMPORARY not in file.parent.name for pattern in patterns for file in self.path.glob(pattern))
 
+    @property
+    def is_locked(self) -> bool:
+        try:
+            with FileLock(self.logs / "lock", timeout=0):
+                return False
+        except Timeout:
+            return True
+
     def behavior(self, name: str) -> Path:
         return self.path / file_name(name)
 
@@ -97,7 +105,7 @@ class RunFolder:
         """The system drops the lock when its process dies, so a crash never leaves a run locked."""
         try:
             self.logs.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.logs / "lock", timeout=0)
+            lock = FileLock(self.logs / "lock", timeout=0.5)  # `is_locked` holds it for a moment
             lock.acquire()
         except Timeout:
             raise TrainerError(

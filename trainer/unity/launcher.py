@@ -113,9 +113,10 @@ class Players:
                 "try --no-graphics on a machine with no display, or raise --timeout-wait"
             )
         games = list(player.door.games.values())
+        if games and all(not game.agents_seen and now - game.joined_at > patience for game in games):
+            return f"connected, but {NO_DECISIONS}"
         if games and all(now - (game.silent_since or now) > patience for game in games):
-            stepped = any(game.steps for game in games)
-            return f"sent nothing for {patience:g} s (--timeout-wait)" if stepped else f"connected, but {NO_DECISIONS}"
+            return f"sent nothing for {patience:g} s (--timeout-wait)"
         return None
 
     def _lose(self, player: _Player, trouble: str) -> None:

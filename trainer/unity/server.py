@@ -56,19 +56,24 @@ class Game:
     decoder: StepDecoder
     started: bool = False
     steps: int = 0
+    joined_at: float = field(default_factory=time.monotonic)
     silent_since: float | None = field(default_factory=time.monotonic)  # None while it waits for us
     parameters_sent: bytes = b""
     resets_sent: int = 0
     request: "Request | None" = None
 
+    @property
+    def agents_seen(self) -> bool:
+        return bool(self.decoder.readers)
+
 
 class Request:
     """A step that a game is blocked on."""
 
-    __slots__ = ("game", "parts", "reply", "stats")
+    __slots__ = ("decoding_s", "game", "parts", "reply", "stats")
 
-    def __init__(self, game: Game, parts: list[Part], stats: list[Stat]) -> None:
-        self.game, self.parts, self.stats = game, parts, stats
+    def __init__(self, game: Game, parts: list[Part], stats: list[Stat], decoding_s: float) -> None:
+        self.game, self.parts, self.stats, self.decoding_s = game, parts, stats, decoding_s
         self.reply: SimpleQueue[bytes] = SimpleQueue()
 
 
@@ -239,7 +244,9 @@ class GameServer:
         if not game.started:
             game.started, game.resets_sent = True, self.resets
             return encode_answer((), door.engine + self._new_parameters(game), reset=True)
-        request = Request(game, game.decoder.decode(from_game), read_stats(from_game.step.side_channel))
+        began = time.perf_counter()
+        parts, stats = game.decoder.decode(from_game), read_stats(from_game.step.side_channel)
+        request = Request(game, parts, stats, time.perf_counter() - began)
         with self._membership:
             if self._closed or not self.is_connected(game):
                 return STOP

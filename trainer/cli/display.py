@@ -1,0 +1,122 @@
+"""Shows a run: a live table in a terminal, and plain lines anywhere else."""
+
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from types import TracebackType
+from typing import Any
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from trainer.cli.output import labelled
+from trainer.errors import printable
+from trainer.run.observer import Observer
+
+Status = Mapping[str, Any]
+_SCORE = "Self-play/Score against "
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    minutes, seconds = divmod(int(seconds), 60)
+    return f"{minutes // 60}h {minutes % 60:02}m" if minutes >= 60 else f"{minutes}m {seconds:02}s"
+
+
+def rating(own: Status) -> str:
+    return "-" if own["rating"] is None else f"{own['rating']:.0f} ± {own['rating_margin']:.0f}"
+
+
+def time_split(status: Status) -> str:
+    return "Time: " + ", ".join(f"{part} {share:.0%}" for part, share in status["time"].items()) + "."
+
+
+def _role(own: Status) -> str:
+    if "playing" not in own:
+        return ""
+    if not own["learning_teams"]:
+        return "waits for its turn"
+    teams = ", ".join(map(str, own["learning_teams"]))
+    return f"learns on team {teams} against {', '.join(own['playing']) or 'the scene'}"
+
+
+def summary_line(behavior: str, values: Mapping[str, float], status: Status) -> str:
+    own = status["behaviors"][behavior]
+    parts = [f"{behavior}: step {own['step']:,} of {own['max_steps']:,}"]
+    for word, tag in (("reward", "Cumulative Reward"), ("group reward", "Group Cumulative Reward")):
+        parts += [f"{word} {values['Environment/' + tag]:.3f}"] if "Environment/" + tag in values else []
+    if own["rating"] is not None:
+        scores = [f"{v:.2f} v {tag.removeprefix(_SCORE)}" for tag, v in values.items() if tag.startswith(_SCORE)]
+        parts += [f"rating {rating(own)}", _role(own), *([f"scored {', '.join(scores)}"] if scores else [])]
+    return " | ".join([*parts, f"{own['steps_per_second']:,.0f} steps/s", f"ETA {duration(own['eta_seconds'])}"])
+
+
+def _panel(status: Status) -> Group:
+    table = Table(box=None, padding=(0, 2, 0, 0), header_style="dim")
+    for title in ("behaviour", "", "step", "reward", "rating", "steps/s", "ETA"):
+        table.add_column(title, justify="left" if title in ("behaviour", "") else "right", no_wrap=bool(title))
+    notes = []
+    for behavior, own in status["behaviors"].items():
+        table.add_row(
+            Text(printable(behavior), "bold"),
+            ProgressBar(max(1, own["max_steps"]), own["step"], width=16),
+            f"{own['step']:,}",
+            "-" if own["reward"] is None else f"{own['reward']:.3f}",
+            rating(own),
+            f"{own['steps_per_second']:,.0f}",
+            duration(own["eta_seconds"]),
+        )
+        notes += [f"{behavior} {_role(own)}; pool of {own['pool']}."] if _role(own) else []
+    if status["state"] == "training":
+        notes += [time_split(status), status["advice"]]
+    else:
+        notes.append({"waiting": "Waiting for a game.", "paused": "Paused."}.get(status["state"], ""))
+    return Group(Text(), *([table] if status["behaviors"] else []), Text(printable("\n".join(notes)), "dim"))
+
+
+class Display(Observer):
+    """With `keep_stdout`, everything goes to standard error, so that only a command's result is on standard output."""
+
+    exits_after_run = True
+
+    def __init__(self, keep_stdout: bool = False) -> None:
+        self._console = Console(stderr=keep_stdout, highlight=False, markup=False, emoji=False)
+        self._live = Live(console=self._console, auto_refresh=False, transient=True) if self._console.is_interactive else None
+
+    def __enter__(self) -> "Display":
+        if self._live:
+            self._live.start()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        if self._live:
+            with suppress(OSError):
+                self._live.stop()
+            self._live = None
+
+    def notice(self, text: str) -> None:
+        self._print(printable(text), self._console.file, "")
+
+    def warn(self, text: str) -> None:
+        self._print(labelled("warning", text), sys.stderr, "yellow")
+
+    def summary(self, behavior: str, values: Mapping[str, float], status: Status) -> None:
+        if not self._live:
+            self.notice(summary_line(behavior, values, status))
+
+    def progress(self, status: Status) -> None:
+        if self._live:
+            with suppress(OSError):
+                self._live.update(_panel(status), refresh=True)
+
+    def _print(self, text: str, stream: Any, style: str) -> None:
+        # A closed terminal or a full log disk must not end a run.
+        with suppress(OSError):
+            if self._live:
+                self._console.print(Text(text, style))
+            else:
+                print(text, file=stream, flush=True)

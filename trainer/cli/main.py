@@ -1,0 +1,41 @@
+"""The entry point. It turns failures into messages and exit codes."""
+
+import importlib
+import os
+import sys
+
+import click
+
+from trainer.cli import output
+from trainer.errors import TrainerError
+
+_MODULES = ("serve", "check")
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="selfplay-trainer")
+@click.option("--debug", is_flag=True, help="Show a traceback when something fails.")
+def group(debug: bool) -> None:
+    """A self-play trainer for Unity ML-Agents games.
+
+    Start with: trainer serve --config selfplay.yaml
+    """
+
+
+def main() -> None:
+    # gRPC's own log lines repeat, less clearly, what our errors say. Neither setting may come after its import.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    for name in _MODULES:
+        group.add_command(importlib.import_module(f"trainer.cli.{name}").command)
+    for command in ():
+        group.add_command(command)
+    try:
+        group(prog_name="trainer")
+    except TrainerError as error:
+        if "--debug" in sys.argv or os.environ.get(output.DEBUG):
+            raise
+        click.echo(output.labelled("error", str(error)), err=True)
+        sys.exit(1)

@@ -1,0 +1,66 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+results_dir = click.option("--results-dir", default="results", show_default=True, help="The folder that holds runs.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print only JSON on standard output.")
+allow_code = click.option(
+    "--allow-code", multiple=True, metavar="MODULE:FACTORY", help="Let a stored run import this encoder."
+)
+
+# Each flag's help and type, by the config section that it overrides.
+_GAME_FLAGS: Mapping[str, Mapping[str, tuple[Any, str]]] = {
+    "env_settings": {
+        "env_path": (str, "A build, or builtin:soccer, openspiel:GAME, pettingzoo:MODULE. Default: the editor."),
+        "num_envs": (int, "How many players to launch."),
+        "num_areas": (int, "How many arenas each player should make."),
+        "port": (int, "Where the editor and hand-started games connect. Default: 5004 without --env."),
+        "base_port": (int, "Player i connects to this port + i; 0 takes any free port."),
+        "host": (str, "Listen for games on this address, and not on loopback."),
+        "seed": (int, "Seeds the run and the games."),
+        "timeout_wait": (int, "Seconds to wait for a launched player."),
+        "max_lifetime_restarts": (int, "Restarts allowed for each player; -1 for no limit."),
+        "restarts_rate_limit_n": (int, "Restarts allowed for each player in one period; -1 for no limit."),
+        "restarts_rate_limit_period_s": (int, "That period, in seconds."),
+    },
+    "engine_settings": {
+        "no_graphics": (bool, "Launch players without graphics."),
+        "no_graphics_monitor": (bool, "Launch all players but the first without graphics."),
+        "time_scale": (float, "How many times faster than real time the game runs."),
+        "width": (int, "Width of a player's window."),
+        "height": (int, "Height of a player's window."),
+        "quality_level": (int, "Unity's graphics quality level."),
+        "target_frame_rate": (int, "Unity's Application.targetFrameRate."),
+        "capture_frame_rate": (int, "Unity's Time.captureFramerate."),
+    },
+}
+
+
+class GameCommand(click.Command):
+    """Everything after --env-args belongs to the game, whatever it looks like."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        at = next((k for k, arg in enumerate(args) if arg.partition("=")[0] == "--env-args"), len(args))
+        rest = super().parse_args(ctx, args[:at])
+        ctx.params["env_args"] = [*args[at].split("=", 1)[1:], *args[at + 1 :]] if at < len(args) else None
+        return rest
+
+
+def game_options(command: Command) -> Command:
+    command = click.option("--env-args", metavar="...", help="All that follows goes to each player.")(command)
+    for name, (kind, text) in reversed([flag for flags in _GAME_FLAGS.values() for flag in flags.items()]):
+        flag = "--env" if name == "env_path" else "--" + name.replace("_", "-")
+        shape = {"is_flag": True} if kind is bool else {"type": kind}
+        command = click.option(flag, name, default=None, help=text, **shape)(command)
+    return command
+
+
+def game_overrides(given: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    overrides = {section: {name: given[name] for name in flags} for section, flags in _GAME_FLAGS.items()}
+    overrides["env_settings"]["env_args"] = given["env_args"]
+    return overrides

@@ -1,0 +1,116 @@
+"""`trainer serve`: the main job."""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+
+from trainer.cli import options, output
+from trainer.errors import TrainerError
+
+_FILE = click.Path(path_type=Path, readable=False)
+_PORT = click.IntRange(0, 65535)
+
+
+@click.command("serve", cls=options.GameCommand)
+@click.argument("config_argument", metavar="[CONFIG]", required=False, type=_FILE)
+@click.option("--config", type=_FILE, help="The YAML, as for mlagents-learn. It may also be given by position.")
+@click.option("--run-id", help="The run's name.")
+@click.option("--results-dir", help="The folder that holds runs.")
+@click.option("--resume", is_flag=True, default=None, help="Go on from the last checkpoint, or start if there is none.")
+@click.option("--step", type=click.IntRange(0), help="With --resume: rewind to this step. Later ones are kept aside.")
+@click.option("--force", is_flag=True, default=None, help="Move an earlier run of this name aside.")
+@click.option("--initialize-from", metavar="RUN", help="Start from the weights of a run, ours or ML-Agents'.")
+@click.option("--inference", is_flag=True, default=None, help="Play the stored policy without learning.")
+@click.option("--max-steps", type=click.FloatRange(0, 2**62), metavar="N", help="Replaces every max_steps.")
+@click.option("--deterministic", is_flag=True, default=None, help="Always take the likeliest action.")
+@options.game_options
+@click.option("--watch-port", type=int, help="Games that connect here play at normal speed and are not learned from.")
+@click.option("--torch-device", metavar="DEVICE", help="cpu, cuda, cuda:1 or mps.")
+@click.option("--serial", is_flag=True, default=None, help="Learn between steps: slower, but repeatable for a seed.")
+@click.option("--ray", metavar="ADDRESS", help='Launch the players on a Ray cluster; "local" starts one.')
+@click.option("--workers", type=click.IntRange(1), help="Ray workers, each with --num-envs players.")
+@click.option("--dashboard", is_flag=True, help="Serve the live report on loopback.")
+@click.option("--dashboard-port", type=_PORT, default=0, help="Its port. Default: any free one.")
+@click.option("--control-host", default="127.0.0.1", help="Address of the control service. Off loopback it needs TLS.")
+@click.option("--control-port", type=_PORT, default=0, help="Its port. Default: any free one.")
+@click.option("--tls-cert", type=_FILE, help="Its certificate, as PEM.")
+@click.option("--tls-key", type=_FILE, help="Its private key, as PEM.")
+@click.option("--metrics-port", type=_PORT, help="Serve Prometheus metrics here.")
+@options.allow_code
+@options.as_json
+@click.option("--debug", is_flag=True, help="Show a traceback when something fails.")
+@click.option("--load", is_flag=True, default=None, hidden=True)
+@click.option("--train", "--torch", "--tensorflow", "obsolete", is_flag=True, hidden=True)
+def command(config_argument: Path | None, config: Path | None, **given: Any) -> None:
+    """Train a game by self-play.
+
+    Takes the config and the flags of mlagents-learn. Flags beat the file.
+    """
+    from trainer.cli.display import Display
+    from trainer.run.interrupts import stop_on_signals
+
+    if config and config_argument:
+        raise TrainerError(f"two configs were given, {config_argument} and {config}. Give one.")
+    if given["workers"] and not given["ray"]:
+        raise TrainerError("--workers counts Ray workers. Add --ray local, or use --num-envs for more players here.")
+    if bool(given["tls_cert"]) != bool(given["tls_key"]):
+        raise TrainerError("--tls-cert and --tls-key go together. Give both.")
+    display = Display(keep_stdout=given["as_json"])
+    with stop_on_signals(display) as stop, ExitStack() as stack:
+        from trainer.run.plan import Service, named_code
+        from trainer.run.playback import infer
+        from trainer.run.settings import settings_for_start
+        from trainer.run.start import run_folder, train
+
+        if given["obsolete"]:
+            display.warn("--train, --torch and --tensorflow have no effect, as in mlagents-learn. Leave them out.")
+        max_steps = None if given["max_steps"] is None else int(given["max_steps"])
+        settings, from_user = settings_for_start(config or config_argument, _overrides(given), max_steps, display)
+        if settings.debug:
+            os.environ[output.DEBUG] = "1"
+        names = ("step", "ray", "control_host", "control_port", "tls_cert", "tls_key", "metrics_port")
+        code = frozenset(given["allow_code"]) | (named_code(settings) if from_user else frozenset())
+        service = Service(**{name: given[name] for name in names}, workers=given["workers"] or 1, allow_code=code)
+        folder = run_folder(settings)
+        if settings.checkpoint_settings.inference:
+            status = infer(settings, service, max_steps, stop, display)
+        else:
+            if given["dashboard"] or given["dashboard_port"]:
+                from trainer.report.dashboard import serve_dashboard
+
+                display.notice(f"The dashboard is at {stack.enter_context(serve_dashboard(folder, given['dashboard_port']))}")
+            with display:
+                status = train(settings, service, stop, display)
+            _farewell(status, folder, display)
+    if given["as_json"]:
+        output.print_json(status)
+
+
+def _overrides(given: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    overrides = options.game_overrides(given)
+    overrides["env_settings"]["watch_port"] = given["watch_port"]
+    start = {name: given[name] for name in ("run_id", "results_dir", "resume", "force", "initialize_from", "inference")}
+    start["resume"] = start["resume"] or given["load"]
+    if start["force"] and not start["resume"]:
+        start["resume"] = False  # The flag beats a `resume: true` in the file.
+    return overrides | {
+        "checkpoint_settings": start,
+        "torch_settings": {"device": given["torch_device"], "serial": given["serial"]},
+        "network_settings": {"deterministic": given["deterministic"]},
+    }
+
+
+def _farewell(status: dict[str, Any], folder: Any, display: Any) -> None:
+    from trainer.cli.display import rating, time_split
+
+    for behavior, own in status["behaviors"].items():
+        rated = "" if own["rating"] is None else f", rating {rating(own)}"
+        if folder.model(behavior).exists():
+            display.notice(f"{behavior}: step {own['step']:,}{rated}. The model for Unity is {folder.model(behavior)}")
+    if status["unrated_games"]:
+        display.notice(f"{status['unrated_games']:,} games were broken off or could not be rated.")
+    if any(status["time"].values()):
+        display.notice(f"{time_split(status)} {status['advice']}")

@@ -1,0 +1,1 @@
+"""Runs: the training loop, its workers, playback, metrics and the control service."""

@@ -1,0 +1,101 @@
+"""A worker's games as they come and go: ports, launched players, and what to tell the user about them."""
+
+import time
+
+from trainer.run.messages import Report, WorkerPlan
+from trainer.unity.launcher import NO_DECISIONS, Players
+from trainer.unity.server import Door, Game, GameServer, Joined, Left
+from trainer.unity.side_channel import engine_frames
+
+_TEND_EVERY_S = 0.1
+_VANISH_CHECK_S = 2.0
+_IDLE_HINT_S = 10.0
+
+
+class Doors:
+    def __init__(self, plan: WorkerPlan, parameters: bytes) -> None:
+        env, self.plan = plan.env, plan
+        self.server = GameServer(env.host, env.num_areas, env.float_image_order)
+        self.server.parameters = parameters
+        self.players: Players | None = None
+        self._notices: list[str] = []
+        self._warnings: list[str] = []
+        self._hinted: set[int] = set()
+        self._tended = self._checked = time.monotonic()
+        try:
+            self._open()
+        except BaseException:
+            self.close()
+            raise
+
+    def _open(self) -> None:
+        plan, engine = self.plan, engine_frames(self.plan.engine)
+        ports = {number: plan.env.base_port and plan.env.base_port + number for number in plan.players}
+        launched = {n: self.server.open(Door(port, plan.seed + n, engine, launched=True)) for n, port in ports.items()}
+        if plan.port is not None:
+            port = self.server.open(Door(plan.port, plan.seed + 5000, engine)).port
+            self._notices.append(
+                f"Listening on port {port}. Press Play in the Unity editor, or start a build with --mlagents-port {port}."
+            )
+        if plan.watch_port is not None:
+            normal = engine_frames(plan.engine.for_watching())
+            port = self.server.open(Door(plan.watch_port, plan.seed + 6000, normal, watching=True)).port
+            self._notices.append(f"To watch the latest policy, start a build with --mlagents-port {port}.")
+        if launched:
+            self.players = Players(
+                self.server, plan.env, plan.engine, plan.logs, self._warnings.append, plan.restart_finished
+            )
+            for number, door in launched.items():
+                self.players.add(number, door)
+
+    def played(self, game: Game) -> None:
+        if self.players and game.door.launched:
+            self.players.played(game.door)
+
+    def describe(self, event: Joined | Left, report: Report) -> None:
+        door = event.game.door if isinstance(event, Joined) else event.door
+        who = f"{'watcher' if door.watching else 'game'} on port {door.port}"
+        if isinstance(event, Joined):
+            report.notices += [] if door.launched else [f"A {who} has connected."]
+        elif door.launched and self.players:
+            # Someone else's stray call on a player's port must not cost the player its life.
+            if event.game is None and door.games:
+                report.warnings.append(f"a {who} was turned away: {event.fault}.")
+            elif event.refused or not event.fault:
+                self.players.left(door, event.fault)
+        else:
+            report.play_stopped |= bool(event.game and event.game.steps) and not door.watching
+            if event.refused:
+                report.warnings.append(f"a {who} was turned away: {event.fault}.\nStill listening.")
+            else:
+                how = "has vanished" if event.fault else "has stopped"
+                report.notices.append(f"The {who} {how}. Press Play to go on, or Ctrl+C to end.")
+
+    def tend(self, report: Report) -> None:
+        now = time.monotonic()
+        if now - self._tended > _TEND_EVERY_S:
+            self._tended = now
+            if self.players:
+                self.players.tend()
+                report.players_finished = self.players.finished
+        if now - self._checked > _VANISH_CHECK_S:
+            self._checked = now
+            self.server.drop_vanished(_VANISH_CHECK_S)
+            self._hint_at_idle_games(now)
+        report.notices += self._notices
+        report.warnings += self._warnings
+        self._notices.clear()
+        self._warnings.clear()
+
+    def _hint_at_idle_games(self, now: float) -> None:
+        patience, games = min(_IDLE_HINT_S, self.plan.env.timeout_wait), self.server.games
+        idle = [g for g in games if not g.agents_seen and not g.door.launched and now - g.joined_at > patience]
+        for game in (game for game in idle if game.id not in self._hinted):
+            self._warnings.append(f"the game on port {game.door.port} is connected, but {NO_DECISIONS}.")
+        self._hinted = {game.id for game in idle}
+
+    def close(self) -> None:
+        self.server.release()
+        if self.players:
+            self.players.close()
+        self.server.close()

@@ -1,0 +1,66 @@
+"""Whether a config and a game fit what a run has stored."""
+
+from collections.abc import Iterator
+
+from mlagents_envs.base_env import BehaviorSpec
+
+from trainer.config.schema import BehaviorSettings, Settings
+from trainer.errors import TrainerError
+from trainer.spec import network_differences, scene_differences
+from trainer.store.manifest import Manifest
+
+
+class Misfit(TrainerError):
+    """A game that this run cannot train. With `fatal` false, only its connection ends."""
+
+    def __init__(self, text: str, fatal: bool) -> None:
+        super().__init__(text)
+        self.fatal = fatal
+
+
+def settings_differences(before: BehaviorSettings, after: BehaviorSettings) -> Iterator[str]:
+    """Those that change the shape or meaning of a stored tensor. All others may change between starts."""
+    if before.trainer_type != after.trainer_type:
+        yield f"trainer_type: {before.trainer_type} -> {after.trainer_type}"
+    yield from network_differences(before.network_settings.to_spec(), after.network_settings.to_spec())
+    shared = [getattr(settings.hyperparameters, "shared_critic", False) for settings in (before, after)]
+    if shared[0] != shared[1]:
+        yield f"shared_critic: {shared[0]} -> {shared[1]}"
+    old, new = before.reward_signals.active(), after.reward_signals.active()
+    if old.keys() != new.keys():
+        yield f"reward_signals: {', '.join(old)} -> {', '.join(new)}"
+    for name in (name for name in old if name in new and name != "extrinsic"):
+        changes = list(network_differences(old[name].network_settings.to_spec(), new[name].network_settings.to_spec()))
+        for key in ("use_actions", "use_vail"):
+            if getattr(old[name], key, None) != getattr(new[name], key, None):
+                changes.append(f"{key}: {getattr(old[name], key)} -> {getattr(new[name], key)}")
+        yield from (f"{name} {change}" for change in changes)
+
+
+def require_fitting_settings(manifest: Manifest, settings: Settings, run: str) -> None:
+    for behavior, entry in manifest.behaviors.items():
+        wanted = settings.for_behavior(behavior)
+        if wanted and (changes := list(settings_differences(entry.behavior_settings(), wanted))):
+            raise TrainerError(
+                f"the config does not fit what {behavior} was trained with (stored -> config: {'; '.join(changes)}).\n"
+                f"Restore those settings, or start a new run from these weights with --initialize-from {run}."
+            )
+
+
+def require_fitting_scene(behavior: str, stored: BehaviorSpec, scene: BehaviorSpec, run: str, fatal: bool) -> None:
+    if changes := scene_differences(stored, scene):
+        raise Misfit(
+            f"{behavior} was trained on other sensors or actions than the game now sends ({'; '.join(changes)}).\n"
+            f"Restore them, or start a new run from these weights with --initialize-from {run}.",
+            fatal,
+        )
+
+
+def unknown_behavior(behavior: str, known: list[str], fatal: bool) -> Misfit:
+    listed = ", ".join(f'"{name}"' for name in known)
+    return Misfit(
+        f'the scene has the behaviour "{behavior}", but the config has only {listed}.\n'
+        "Make Behavior Name, in the agent's Behavior Parameters, equal the name under `behaviors:`, "
+        "or add default_settings.",
+        fatal,
+    )

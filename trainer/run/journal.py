@@ -1,0 +1,78 @@
+"""What a run writes beside its checkpoints: its configuration, curves, history and logs."""
+
+import json
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from trainer.config.loader import dump_settings
+from trainer.run.events import EventFile
+from trainer.run.observer import Observer
+from trainer.run.plan import RunPlan
+from trainer.store.files import write_whole
+from trainer.store.history import append_history
+from trainer.store.retention import set_aside_later
+
+
+class Journal:
+    """Nothing is written before `open`, so a game that does not fit leaves a stored run as it was."""
+
+    def __init__(self, plan: RunPlan, observer: Observer) -> None:
+        self.plan, self.folder, self.observer = plan, plan.folder, observer
+        self.is_open = False
+        stored = plan.checkpoint.manifest.behaviors if plan.checkpoint else {}
+        self._first_steps = {behavior: entry.step for behavior, entry in stored.items()}
+        self._events: dict[str, EventFile] = {}
+        self._warned = False
+
+    def open(self) -> None:
+        if self.is_open:
+            return
+        self.is_open = True
+        self.folder.remove_partial_files()
+        if self.plan.checkpoint and (aside := set_aside_later(self.folder, self.plan.checkpoint)):
+            self.observer.notice(f"What came after that checkpoint is kept in {aside}.")
+        with self._tolerating_a_full_disk():
+            write_whole(self.folder.configuration, dump_settings(self.plan.settings).encode())
+
+    def summary(
+        self, behavior: str, step: int, scalars: Mapping[str, float], histograms: Mapping[str, np.ndarray]
+    ) -> None:
+        with self._tolerating_a_full_disk():
+            self._begin(behavior).write(step, scalars, histograms)
+            append_history(self.folder, "summary", behavior, step, {"time": time.time(), "values": scalars})
+
+    def snapshot(self, behavior: str, step: int, results: Mapping[str, Any]) -> None:
+        with self._tolerating_a_full_disk():
+            self._begin(behavior)
+            append_history(self.folder, "snapshot", behavior, step, results)
+
+    def status(self, status: Mapping[str, Any]) -> None:
+        """The two files in run_logs that users' scripts read."""
+        training = {name: {"step": own["step"], "elo": own["rating"]} for name, own in status["behaviors"].items()}
+        training |= {name: {"lesson_num": lesson["number"]} for name, lesson in status["lessons"].items()}
+        timers = {"total": status["seconds"], "shares": status["time"], "advice": status["advice"]}
+        with self._tolerating_a_full_disk():
+            for name, content in (("training_status.json", training), ("timers.json", timers)):
+                write_whole(self.folder.logs / name, json.dumps(content, indent=1).encode())
+
+    def _begin(self, behavior: str) -> EventFile:
+        self.open()
+        if behavior not in self._events:
+            first = self._first_steps.get(behavior, 0)
+            append_history(self.folder, "start", behavior, first, {})
+            text = "".join(f"    {line}\n" for line in dump_settings(self.plan.settings).splitlines())
+            self._events[behavior] = EventFile(self.folder.behavior(behavior), first, text)
+        return self._events[behavior]
+
+    @contextmanager
+    def _tolerating_a_full_disk(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if not self._warned:
+                self._warned = True
+                self.observer.warn(f"cannot write logs to {self.folder.path}: {error.strerror}. Training goes on.")

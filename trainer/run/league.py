@@ -1,0 +1,161 @@
+"""Joins the ghost controller to the run: snapshots, the archive, pinned opponents and exploiters."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import astuple
+from typing import Any
+
+from mlagents_envs.base_env import BehaviorSpec
+
+from ghost.controller import GhostController, Rules
+from ghost.lineup import LIVE, Seat
+from ghost.results import Results, shared_outcome
+from ghost.snapshot import BadPush, Ghost
+from trainer.config.schema import PinnedOpponent, SelfPlaySettings
+from trainer.errors import TrainerError
+from trainer.run.crew import Crew
+from trainer.run.messages import Push, Retire, SetLineup
+from trainer.run.observer import Observer
+from trainer.run.sources import Source, open_source
+from trainer.run.trainee import Trainee
+from trainer.spec import Weights
+from trainer.store.archive import read_snapshot, short_name, snapshot_name
+from trainer.store.folder import RunFolder
+from trainer.store.manifest import Damaged
+
+
+def exploiter_names(settings: SelfPlaySettings) -> tuple[str, ...]:
+    return tuple(f"exploiter {k + 1}" for k in range(settings.exploiters.count if settings.exploiters else 0))
+
+
+def _rules(settings: SelfPlaySettings) -> Rules:
+    return Rules(
+        save_steps=settings.save_steps,
+        team_change=settings.team_change,
+        swap_steps=settings.swap_steps,
+        window=settings.window,
+        latest_ratio=settings.play_against_latest_model_ratio,
+        initial_rating=settings.initial_elo,
+        learn_from_latest=settings.learn_from_latest,
+        matchmaking=settings.matchmaking,
+        keep_old=settings.keep_old,
+        exploiters=exploiter_names(settings),
+        exploiter_share=settings.exploiters.share if settings.exploiters else 0.0,
+    )
+
+
+class League:
+    def __init__(self, crew: Crew, seed: int, results_dir: str, allowed: Collection[str], observer: Observer) -> None:
+        self.crew, self.observer = crew, observer
+        self.controller = GhostController(seed)
+        self.scenes: dict[str, BehaviorSpec] = {}
+        self._open: Callable[[str], Source] = lambda name: open_source(name, results_dir, observer.warn, allowed)
+        self._pins: dict[tuple[str, str], tuple[Source, float]] = {}  # by the behaviour that faces it, and its name
+        self._placed: set[tuple[str, str, str]] = set()
+        self._pushed: dict[tuple[str, str], Ghost] = {}
+        self._published = -1
+        self._signs: Counter[tuple[int, int]] = Counter()
+        self._warned = False
+
+    def enter(self, trainee: Trainee, pinned: Sequence[PinnedOpponent] = ()) -> None:
+        assert trainee.settings.self_play
+        shapes = {name: values.shape for name, values in trainee.weights.items()}
+        self.controller.add_behavior(trainee.behavior, _rules(trainee.settings.self_play), shapes)
+        self.scenes[trainee.behavior] = trainee.learner.spec.scene
+        self._pins |= {(trainee.behavior, pin.model): (self._open(pin.model), pin.share) for pin in pinned}
+
+    def refill(self, trainee: Trainee, folder: RunFolder, pool: Sequence[Mapping[str, Any]]) -> None:
+        """Pushes again what the archive holds. Whatever is missing, the learner's own weights make a pool."""
+        faults = []
+        for ghost in pool:
+            try:
+                weights = read_snapshot(folder, trainee.behavior, ghost["name"])
+                self.controller.push(trainee.behavior, ghost["name"], ghost["kind"], ghost["step"], weights)
+            except (Damaged, BadPush) as fault:
+                faults.append(str(fault))
+        if faults:
+            self.observer.warn(f"{faults[0]}. {trainee.behavior} goes on without {len(faults)} of its {len(pool)} snapshots.")
+        if not self.controller.pool(trainee.behavior).of_kind("recent"):
+            self.snapshot(trainee)
+
+    def inherit(self, trainee: Trainee, pool: Sequence[Weights]) -> None:
+        """Another run's snapshots go in first, but this run's own start anchors its ratings."""
+        assert trainee.settings.self_play
+        standings, start = self.controller.standings, snapshot_name("step", trainee.step, trainee.weights)
+        standings.add_snapshot(trainee.behavior, start, trainee.settings.self_play.initial_elo)
+        for number, weights in enumerate(pool):
+            name = snapshot_name("inherited", number + 1, weights)
+            standings.add_stranger(trainee.behavior, name)
+            self.controller.push(trainee.behavior, name, "recent", 0, weights)
+        self.snapshot(trainee)
+
+    def snapshot(self, trainee: Trainee) -> dict[str, Any]:
+        """Returns how the learner fared since the last one, which is this snapshot's row in the report's table."""
+        name = snapshot_name("step", trainee.step, trainee.weights)
+        results = [
+            [opponent[0], short_name(opponent[1]), *astuple(record)]
+            for (behavior, opponent), record in self.controller.standings.since_snapshot.items()
+            if behavior == trainee.behavior and opponent[1] != LIVE
+        ]
+        self.controller.push(trainee.behavior, name, "recent", trainee.step, trainee.weights)
+        return {"snapshot": short_name(name), "results": results}
+
+    def add_exploiter(self, exploiter: Trainee, step: int) -> None:
+        name = snapshot_name("exploiter", step, exploiter.weights)
+        self.controller.push(exploiter.behavior, name, "exploiter", step, exploiter.weights)
+
+    def meet(self, seats: list[Seat]) -> None:
+        """Pins are placed first, so that the very first opponent may be one."""
+        known = [*self.controller.seats, *(seat for seat in seats if seat.behavior in self.controller)]
+        for (owner, name), (source, share) in self._pins.items():
+            self._place(owner, name, source, share, known)
+        self.controller.meet(seats)
+
+    def pin(self, owner: str | None, model: str, share: float) -> None:
+        """While the run goes on. It lasts until the trainer stops."""
+        owners = [owner] if owner else list(self.scenes)
+        if not owners or not set(owners) <= self.scenes.keys():
+            raise TrainerError(f"{owner or 'no behaviour'} has no self-play here. Those that do: {', '.join(self.scenes) or 'none'}.")
+        if len(owners) > 1:
+            raise TrainerError(f"say which behaviour should face it, with --behavior: {', '.join(owners)}.")
+        others = sum(taken for (facing, name), (_, taken) in self._pins.items() if facing == owners[0] and name != model)
+        if not 0 <= share <= 1 - others + 1e-6:
+            raise TrainerError(f"the share must be from 0 to {1 - others:g}, which other pinned opponents leave free.")
+        source = self._open(model)
+        self._placed = {placed for placed in self._placed if placed[:2] != (owners[0], model)}
+        self._place(owners[0], model, source, share, self.controller.seats)
+        self._pins[owners[0], model] = source, share
+
+    def _place(self, owner: str, name: str, source: Source, share: float, seats: Sequence[Seat]) -> None:
+        own_teams = {seat.team for seat in seats if seat.behavior == owner}
+        rivals = list(dict.fromkeys(seat.behavior for seat in seats if own_teams - {seat.team}))
+        fitting = {rival: model for rival in rivals if (model := source.fitting(rival, self.scenes[rival]))}
+        if rivals and not fitting:
+            raise source.misfit(rivals[0], self.scenes[rivals[0]])
+        for rival, model in fitting.items():
+            if (owner, name, rival) not in self._placed:
+                self._placed.add((owner, name, rival))
+                self.controller.pin(rival, f"pinned {name}", model.data, owner, share)
+
+    def record(self, results: Results) -> None:
+        self.controller.record(results)
+        self._signs += results.signs
+        if not self._warned and results.signs and (word := shared_outcome(self._signs)):
+            self._warned = True
+            self.observer.warn(
+                f"both sides seem to {word} most games, going by their last rewards, so the ratings may mislead.\n"
+                "End a game with +1 and -1, and a draw with 0; or set self_play's `result` or `draw_margin`."
+            )
+
+    def sync(self) -> None:
+        """Sends the workers new ghosts, then the lineup that may name them, then word of those that have left."""
+        ghosts = {(behavior, ghost.name): ghost for behavior, ghost in self.controller.ghosts()}
+        for key, ghost in ghosts.items():
+            if self._pushed.get(key) is not ghost:
+                self.crew.send(Push(*key, ghost.contents))
+        if self.controller.lineup.serial != self._published:
+            self._published = self.controller.lineup.serial
+            self.crew.send(SetLineup(self.controller.lineup))
+        for key in self._pushed.keys() - ghosts.keys():
+            self.crew.send(Retire(*key))
+        self._pushed = ghosts

@@ -1,0 +1,159 @@
+"""What passes between the trainer and a worker, in this process or on another machine. Never a single step."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from mlagents_envs.base_env import BehaviorSpec
+
+from ghost.lineup import Lineup, Seat
+from ghost.results import Results
+from trainer.config.schema import EngineSettings, EnvSettings
+from trainer.experience import Rollout
+from trainer.rollout.episodes import Episodes
+from trainer.rollout.store import StorePlan
+from trainer.run.timing import Seconds
+from trainer.spec import PolicySpec, Weights
+from trainer.unity.side_channel import Stat
+
+Script = Callable[[list[np.ndarray]], np.ndarray]
+
+
+@dataclass(frozen=True)
+class WorkerPlan:
+    env: EnvSettings
+    engine: EngineSettings
+    logs: Path
+    seed: int
+    players: range  # the numbers of those to launch
+    port: int | None = None
+    watch_port: int | None = None
+    number: int = 0  # never reused within a run
+    beside_learner: bool = True  # and so able to act on its GPU
+    restart_finished: bool = True
+    # Report after this many batches. With `repeatable`, counts are never reported by the clock.
+    batches: int = 16
+    repeatable: bool = False
+
+
+@dataclass(frozen=True)
+class Cast:
+    """Introduces a behaviour. `spec` and `graph` are needed only where weights will be pushed."""
+
+    behavior: str
+    scene: BehaviorSpec
+    deterministic: bool
+    result: str | None = None
+    draw_margin: float = 0.0
+    spec: PolicySpec | None = None
+    graph: bytes = b""
+    device: str = "cpu"
+
+
+@dataclass(frozen=True)
+class Push:
+    """Sets a policy: weights, an .onnx file's bytes, a script, or None for random play."""
+
+    behavior: str
+    name: str
+    contents: Weights | bytes | Script | None
+    version: int = 0
+    store: StorePlan | None = None
+
+
+@dataclass(frozen=True)
+class Retire:
+    behavior: str
+    name: str
+
+
+@dataclass(frozen=True)
+class StopLearning:
+    behavior: str
+    name: str
+
+
+@dataclass(frozen=True)
+class SetLineup:
+    lineup: Lineup
+
+
+@dataclass(frozen=True)
+class SetParameters:
+    frames: bytes
+
+
+@dataclass(frozen=True)
+class Reset:
+    pass
+
+
+@dataclass(frozen=True)
+class Pace:
+    seconds_per_row: float
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Answers a `Sighting`."""
+
+    game: int
+    refusal: str | None = None
+
+
+Order = Cast | Push | Retire | StopLearning | SetLineup | SetParameters | Reset | Pace | Verdict
+
+
+class Appearance(NamedTuple):
+    behavior: str
+    scene: BehaviorSpec
+    teams: list[int]
+    grouped: bool
+    bytes_per_row: int
+
+
+class Sighting(NamedTuple):
+    """A game has shown behaviours or teams for the first time, and waits for a verdict."""
+
+    game: int
+    launched: bool
+    appearances: list[Appearance]
+
+    @property
+    def seats(self) -> list[Seat]:
+        return [Seat(seen.behavior, team) for seen in self.appearances for team in seen.teams]
+
+
+class Delivery(NamedTuple):
+    behavior: str
+    name: str
+    rollout: Rollout
+    filled: int
+
+
+@dataclass
+class Tally:
+    decisions: int
+    waiting_decisions: int
+    steps: dict[str, int]  # by learner
+    rows: dict[str, int]  # gathered, whether or not their segments have closed
+    episodes: Episodes | None
+
+
+@dataclass
+class Report:
+    worker: int = 0
+    games: int = 0
+    sightings: list[Sighting] = field(default_factory=list)
+    deliveries: list[Delivery] = field(default_factory=list)
+    tallies: list[tuple[str, Tally]] = field(default_factory=list)
+    results: Results = field(default_factory=Results)
+    stats: list[Stat] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    seconds: Seconds = field(default_factory=Seconds)
+    lineups_in_use: set[int] | None = None
+    play_stopped: bool = False  # a game that a person started has left
+    players_finished: bool = False

@@ -1,0 +1,78 @@
+"""One behaviour's statistics between two summaries, under ML-Agents' tag names."""
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from ghost.records import Record
+from trainer.rollout.episodes import Episodes
+from trainer.unity.side_channel import Stat
+
+REWARD = "Environment/Cumulative Reward"
+_GROUP_REWARD = "Environment/Group Cumulative Reward"
+# A game that puts an id in its stat names must not fill the memory.
+_MOST_TAGS = 2000
+_HISTOGRAM_SAMPLES = 20_000
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.recent_rewards: deque[float] = deque(maxlen=500)
+        self._reset()
+
+    def _reset(self) -> None:
+        self.records: dict[str, Record] = defaultdict(Record)
+        self._means: dict[str, list[float]] = defaultdict(lambda: [0.0, 0])
+        self._plain: dict[str, float] = defaultdict(float)
+        self._samples: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=_HISTOGRAM_SAMPLES))
+
+    @property
+    def recent_reward(self) -> float | None:
+        """Own and group reward together, over the last episodes."""
+        return sum(self.recent_rewards) / len(self.recent_rewards) if self.recent_rewards else None
+
+    def add(self, values: Mapping[str, float]) -> None:
+        for tag, value in values.items():
+            self._average(tag, value, 1)
+
+    def add_episodes(self, episodes: Episodes, grouped: bool) -> None:
+        if not (count := len(episodes.team)):
+            return
+        self.recent_rewards.extend((episodes.reward + episodes.group_reward).tolist())
+        self._average("Environment/Episode Length", float(episodes.length.sum()) - count, count)
+        totals = {REWARD: episodes.reward}
+        if grouped or episodes.group_reward.any() or _GROUP_REWARD in self._means:
+            totals[_GROUP_REWARD] = episodes.group_reward
+        for tag, values in totals.items():
+            self._average(tag, float(values.sum()), count)
+            self._samples[f"{tag}_hist"].extend(values.tolist())
+        for team in set(episodes.team.tolist()):
+            own = episodes.reward[episodes.team == team]
+            self._average(f"Teams/Cumulative Reward {team}", float(own.sum()), len(own))
+
+    def add_stats(self, stats: Iterable[Stat]) -> None:
+        for name, value, aggregation in stats:
+            known = name in self._means or name in self._plain
+            if not math.isfinite(value) or (not known and len(self._means) + len(self._plain) >= _MOST_TAGS):
+                continue
+            if aggregation in ("sum", "latest"):
+                self._plain[name] = value + (self._plain[name] if aggregation == "sum" else 0.0)
+            else:
+                self._average(name, value, 1)
+                if aggregation == "histogram":
+                    self._samples[f"{name}_hist"].append(value)
+
+    def take(self) -> tuple[dict[str, float], dict[str, np.ndarray]]:
+        scalars = {tag: total / count for tag, (total, count) in self._means.items()} | self._plain
+        for opponent, record in self.records.items():
+            scalars[f"Self-play/Score against {opponent}"] = record.score
+        histograms = {tag: np.array(values) for tag, values in self._samples.items()}
+        self._reset()
+        return scalars, histograms
+
+    def _average(self, tag: str, total: float, count: int) -> None:
+        mean = self._means[tag]
+        mean[0] += total
+        mean[1] += count

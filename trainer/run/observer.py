@@ -1,0 +1,23 @@
+"""How a run speaks to whoever started it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+class Observer:
+    """Silent as it is. Only `warn` may be called from another thread than the run's."""
+
+    # The process ends with the run, so a late Ctrl+C can be ignored and need not spoil its exit code.
+    exits_after_run = False
+
+    def notice(self, text: str) -> None:
+        pass
+
+    def warn(self, text: str) -> None:
+        pass
+
+    def summary(self, behavior: str, values: Mapping[str, float], status: Mapping[str, Any]) -> None:
+        """Every `summary_freq` steps, with what goes to TensorBoard."""
+
+    def progress(self, status: Mapping[str, Any]) -> None:
+        """A few times a second."""

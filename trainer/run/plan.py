@@ -1,0 +1,47 @@
+"""Everything that is settled before a run starts."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from trainer.config.schema import Settings
+from trainer.store.checkpoints import Checkpoint
+from trainer.store.folder import RunFolder
+
+
+@dataclass(frozen=True)
+class Service:
+    """How this one start is run and reached. None of it is stored, so a run may resume in another way."""
+
+    step: int | None = None  # rewind to this one
+    ray: str | None = None
+    workers: int = 1
+    control_host: str = "127.0.0.1"
+    control_port: int = 0
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    metrics_port: int | None = None
+    allow_code: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class RunPlan:
+    settings: Settings
+    service: Service
+    folder: RunFolder
+    seed: int
+    checkpoint: Checkpoint | None
+
+    @property
+    def workers(self) -> int:
+        return self.service.workers if self.service.ray else 1
+
+    @property
+    def allowed_code(self) -> frozenset[str]:
+        return self.service.allow_code
+
+
+def named_code(settings: Settings) -> frozenset[str]:
+    """The encoders that a config names. Writing one there is the user's consent to import it."""
+    behaviors = [b for b in (*settings.behaviors.values(), settings.default_settings) if b]
+    networks = [owner.network_settings for b in behaviors for owner in (b, *b.reward_signals.active().values())]
+    return frozenset(network.encoder.factory for network in networks if network.encoder)

@@ -1,0 +1,154 @@
+"""The run's learners: restored from a checkpoint, or made when a game first shows their behaviour."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from mlagents_envs.base_env import BehaviorSpec
+
+from ghost.lineup import LIVE
+from trainer.config.schema import BehaviorSettings
+from trainer.errors import TrainerError
+from trainer.export.model import acting_graph, unity_model
+from trainer.learn.algorithms import build_learner, policy_spec
+from trainer.learn.learner import Learner, Setup
+from trainer.nets.actor import build_actor, set_weights
+from trainer.run.crew import Crew
+from trainer.run.fit import require_fitting_scene, unknown_behavior
+from trainer.run.league import League, exploiter_names
+from trainer.run.messages import Appearance, Cast, Sighting
+from trainer.run.observer import Observer
+from trainer.run.plan import RunPlan
+from trainer.run.trainee import Trainee
+from trainer.run.warm_start import find_origin, warm_start
+from trainer.spec import PolicySpec, describe_actions, describe_sensor
+from trainer.store.checkpoints import Checkpoint
+from trainer.store.manifest import Damaged
+from trainer.store.policies import require_permission
+from trainer.unity.demo import load_demonstrations
+from trainer.unity.limits import BEHAVIORS
+
+
+class Roster:
+    def __init__(self, plan: RunPlan, device: str, crew: Crew, league: League, observer: Observer) -> None:
+        self.plan, self.device, self.crew, self.league, self.observer = plan, device, crew, league, observer
+        self.main: dict[str, Trainee] = {}
+        self.exploiters: dict[tuple[str, str], Trainee] = {}
+        self.teams: dict[str, set[int]] = {}  # of the behaviours that a game has shown since the trainer started
+
+    def __iter__(self) -> Iterator[Trainee]:
+        return iter([*self.main.values(), *self.exploiters.values()])
+
+    def find(self, behavior: str, name: str) -> Trainee:
+        return self.main[behavior] if name == LIVE else self.exploiters[behavior, name]
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        self.league.controller.restore(checkpoint.manifest.league)
+        for behavior, entry in checkpoint.manifest.behaviors.items():
+            settings = self.plan.settings.for_behavior(behavior) or entry.behavior_settings()
+            learner = self._learner(behavior, entry.policy_spec(), settings)
+            learner.restore(checkpoint.learner_state(behavior))
+            try:
+                learner.restore_replay(checkpoint.replay(behavior) or {})
+            except Damaged as damage:
+                self.observer.warn(f"{damage}. {behavior} goes on with an empty replay buffer.")
+            trainee = self._enrol(behavior, learner, entry.step)
+            if settings.self_play:
+                self.league.refill(trainee, self.plan.folder, checkpoint.manifest.league["pools"].get(behavior, []))
+                if trainee.finished:
+                    self.league.controller.finish(behavior)
+
+    def admit(self, sighting: Sighting) -> None:
+        """Raises `Misfit` before anything has changed, if the game does not belong to this run."""
+        for seen in sighting.appearances:
+            self._check(seen, sighting.launched)
+        for seen in sighting.appearances:
+            if seen.behavior not in self.main:
+                self._create(seen)
+            trainee = self.main[seen.behavior]
+            if seen.behavior not in self.teams:
+                self._introduce(seen, trainee)
+            before = len(self.teams.setdefault(seen.behavior, set()))
+            self.teams[seen.behavior].update(seen.teams)
+            if before < 2 <= len(self.teams[seen.behavior]) and not trainee.settings.self_play:
+                self.observer.notice(
+                    f"{seen.behavior} plays on several teams but has no self_play block, so all of them learn as one "
+                    "policy, with no past opponents and no rating."
+                )
+        self.league.meet(sighting.seats)
+
+    def new_exploiter(self, main: Trainee, name: str) -> None:
+        assert main.settings.self_play and main.settings.self_play.exploiters
+        wanted, old = main.settings.self_play.exploiters, main.learner
+        settings = main.settings.model_copy(update={"max_steps": wanted.steps})
+        given = settings.hyperparameters
+        if getattr(given, "magnet", None):  # A best response should not be held back.
+            settings = settings.model_copy(update={"hyperparameters": given.model_copy(update={"magnet": None})})
+        seed = old.seed + main.step + zlib.crc32(name.encode())
+        learner = build_learner(replace(old.setup, settings=settings, seed=seed))
+        if not wanted.from_scratch:
+            set_weights(learner.actor, main.weights)
+        trainee = self.exploiters[main.behavior, name] = Trainee(main.behavior, learner, 0, self.crew, self.plan.workers, name)
+        trainee.publish()
+
+    def _check(self, seen: Appearance, launched: bool) -> None:
+        settings, first = self.plan.settings, seen.behavior not in self.teams
+        if trainee := self.main.get(seen.behavior):
+            run = settings.checkpoint_settings.run_id
+            require_fitting_scene(seen.behavior, trainee.learner.spec.scene, seen.scene, run, fatal=first)
+        elif settings.for_behavior(seen.behavior) is None or len(self.main) >= BEHAVIORS:
+            raise unknown_behavior(seen.behavior, list(settings.behaviors or self.main), fatal=launched)
+
+    def _create(self, seen: Appearance) -> None:
+        settings = self.plan.settings.for_behavior(seen.behavior)
+        assert settings
+        learner = self._learner(seen.behavior, policy_spec(seen.scene, settings), settings)
+        # Resuming wins over a leftover init_path, but a behaviour that is new to the run may still use its own.
+        origin = find_origin(seen.behavior, settings, self.plan.settings, self.observer)
+        pool = warm_start(seen.behavior, learner, origin, self.plan.allowed_code, self.observer) if origin else []
+        trainee = self._enrol(seen.behavior, learner, 0)
+        if settings.self_play:
+            self.league.inherit(trainee, pool)
+
+    def _learner(self, behavior: str, spec: PolicySpec, settings: BehaviorSettings) -> Learner:
+        for network in (spec.network, *(s.network_settings.to_spec() for s in settings.reward_signals.active().values())):
+            require_permission(replace(spec, network=network), self.plan.allowed_code, behavior)
+        users = {"gail": settings.reward_signals.gail, "cloning": settings.behavioral_cloning}
+        order = self.plan.settings.env_settings.float_image_order
+        demos = {name: load_demonstrations(Path(user.demo_path), spec.scene, order) for name, user in users.items() if user}
+        seed = (self.plan.seed + zlib.crc32(behavior.encode())) % 2**32
+        try:
+            return build_learner(Setup(spec, settings, seed, self.device, demos))
+        except TrainerError as error:
+            raise TrainerError(f"{behavior}: {error}") from error
+
+    def _enrol(self, behavior: str, learner: Learner, step: int) -> Trainee:
+        trainee = Trainee(behavior, learner, step, self.crew, self.plan.workers)
+        spec, settings, self_play = learner.spec, learner.settings, learner.settings.self_play
+        on_cpu = build_actor(spec, trainee.weights)
+        unity_model(on_cpu)  # Fails now, if ever, and not after hours of training.
+        result, margin = (self_play.result, self_play.draw_margin) if self_play else (None, 0.0)
+        deterministic = settings.network_settings.deterministic
+        self.crew.send(Cast(behavior, spec.scene, deterministic, result, margin, spec, acting_graph(on_cpu), self.device))
+        trainee.publish()
+        if self_play:
+            self.league.enter(trainee, self_play.pinned)
+            for name in exploiter_names(self_play):
+                self.new_exploiter(trainee, name)
+        self.main[behavior] = trainee
+        return trainee
+
+    def _introduce(self, seen: Appearance, trainee: Trainee) -> None:
+        settings, scene = trainee.settings, trainee.learner.spec.scene
+        sensors = ", ".join(map(describe_sensor, scene.observation_specs))
+        megabytes = settings.hyperparameters.buffer_size * seen.bytes_per_row / 1e6
+        self.observer.notice(
+            f"{seen.behavior}: {settings.trainer_type.upper()}{' with self-play' if settings.self_play else ''}. "
+            f"Observations {sensors}; actions {describe_actions(scene.action_spec)}; {megabytes:,.1f} MB per buffer."
+        )
+        if seen.grouped and settings.trainer_type != "poca":
+            self.observer.notice(
+                f"{seen.behavior} has agent groups. {settings.trainer_type.upper()} adds the group's reward to each "
+                "member's; trainer_type poca would also tell who earned it."
+            )

@@ -1,0 +1,165 @@
+"""From settings to a running trainer: the folder, the checkpoint to go on from, the games and the services."""
+
+import secrets
+import threading
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from trainer.config.curriculum import Curriculum
+from trainer.config.schema import Settings
+from trainer.errors import TrainerError
+from trainer.run.crew import Crew, Hand, LocalHand
+from trainer.run.fit import Misfit, require_fitting_settings
+from trainer.run.messages import WorkerPlan
+from trainer.run.observer import Observer
+from trainer.run.plan import RunPlan, Service
+from trainer.run.sources import split_step
+from trainer.store.checkpoints import Checkpoint, find_checkpoint
+from trainer.store.folder import RunFolder
+from trainer.unity.executable import PYTHON_GAMES, player_command
+from trainer.unity.side_channel import parameter_frames
+
+EDITOR_PORT = 5004
+_LOOPBACK = (None, "localhost", "127.0.0.1", "::1", "[::1]")
+
+
+def run_folder(settings: Settings) -> RunFolder:
+    return RunFolder(Path(settings.checkpoint_settings.results_dir) / settings.checkpoint_settings.run_id)
+
+
+def choose_seed(settings: Settings) -> int:
+    return secrets.randbelow(10_000) if settings.env_settings.seed < 0 else settings.env_settings.seed
+
+
+def local_plan(settings: Settings, logs: Path, seed: int, observer: Observer) -> WorkerPlan:
+    env = settings.env_settings
+    if env.env_path:
+        player_command(env.env_path)
+    elif env.num_envs > 1:
+        observer.warn(f"num_envs is {env.num_envs}, but there is no build to launch (--env), so one editor will play.")
+    if env.host not in _LOOPBACK:
+        observer.warn(
+            f"games may connect on {env.host}, and Unity's protocol has no authentication: anyone who can reach that "
+            "address can feed this run. Keep it to a trusted network, or use a tunnel."
+        )
+    port = EDITOR_PORT if env.port is None and not env.env_path else env.port
+    players = range(env.num_envs if env.env_path else 0)
+    return WorkerPlan(env, settings.engine_settings, logs.absolute(), seed, players, port, env.watch_port)
+
+
+def train(settings: Settings, service: Service, stop: threading.Event, observer: Observer) -> dict[str, Any]:
+    """Trains until every behaviour has its steps or `stop` is set. Returns the last status."""
+    folder, seed = run_folder(settings), choose_seed(settings)
+    games = local_plan(settings, folder.logs, seed, observer)
+    _check_before_writing(settings, service, folder, observer)
+    with ExitStack() as stack:
+        stack.enter_context(folder.locked())
+        checkpoint = _checkpoint_to_resume(settings, service, folder, observer)
+        if checkpoint and service.step is None and _is_finished(checkpoint, settings, observer):
+            return _finished_already(folder, checkpoint, service)
+        plan = RunPlan(settings, service, folder, seed, checkpoint)
+        curriculum = Curriculum(settings, seed)
+        curriculum.restore(checkpoint.manifest.curriculum if checkpoint else {})
+        logs_before = set(folder.logs.glob("Player-*.log"))
+        crew = Crew(_hands(plan, games, parameter_frames(curriculum.samplers()), stack))
+        stack.callback(crew.close)
+
+        # Imported only now, so that the players start up while torch loads.
+        from trainer.run.control import serve_control
+        from trainer.run.training import Training
+
+        training = Training(plan, curriculum, crew, stop, observer)
+        stack.enter_context(serve_control(training))
+        if service.metrics_port is not None:
+            from trainer.run.prometheus import serve_metrics
+
+            stack.enter_context(serve_metrics(lambda: training.status, service.control_host, service.metrics_port, observer))
+        try:
+            return training.run()
+        except Misfit:
+            for log in set(folder.logs.glob("Player-*.log")) - logs_before if checkpoint else ():
+                log.unlink()
+            raise
+
+
+def _check_before_writing(settings: Settings, service: Service, folder: RunFolder, observer: Observer) -> None:
+    start = settings.checkpoint_settings
+    if service.step is not None and not (start.resume and folder.is_used):
+        raise TrainerError("--step rewinds a stored run. Add --resume, and check --run-id.")
+    if service.ray and not settings.env_settings.env_path:
+        raise TrainerError("--ray launches players on the cluster's nodes, so it needs --env.")
+    if service.ray and settings.torch_settings.serial:
+        raise TrainerError("--serial cannot be repeatable across Ray workers. Leave out one of the two.")
+    if service.control_host not in _LOOPBACK and not (service.tls_cert and service.tls_key):
+        raise TrainerError(f"the control service needs TLS on {service.control_host}. Give --tls-cert and --tls-key.")
+    if start.resume and folder.is_used:
+        return
+    if start.initialize_from:
+        origin = split_step(start.initialize_from)[0]
+        is_file = Path(origin).is_file() or (Path(origin) / "manifest.json").is_file()
+        if not is_file and RunFolder.find(origin, start.results_dir).path.resolve() == folder.path.resolve():
+            raise TrainerError("a run cannot start from itself. Use --resume, or choose another --run-id.")
+    if folder.is_used:
+        if not start.force:
+            raise TrainerError(
+                f"{folder.path} already holds a run.\nGo on with --resume, choose another --run-id, or start again "
+                "with --force, which keeps the old one under another name."
+            )
+        observer.notice(f"The earlier run was moved to {folder.move_aside()}.")
+
+
+def _checkpoint_to_resume(settings: Settings, service: Service, folder: RunFolder, observer: Observer) -> Checkpoint | None:
+    start = settings.checkpoint_settings
+    if not (start.resume and folder.is_used):
+        if start.resume:
+            observer.notice(f"{folder.path} has no checkpoint yet, so the run starts from the beginning.")
+        return None
+    checkpoint = find_checkpoint(folder, observer.warn, service.step)
+    require_fitting_settings(checkpoint.manifest, settings, start.run_id)
+    steps = ", ".join(f"{name} at step {entry.step:,}" for name, entry in checkpoint.manifest.behaviors.items())
+    observer.notice(f"Resuming {steps}, from {checkpoint.path}.")
+    return checkpoint
+
+
+def _is_finished(checkpoint: Checkpoint, settings: Settings, observer: Observer) -> bool:
+    stored = checkpoint.manifest.behaviors
+    limits = {name: (settings.for_behavior(name) or entry.behavior_settings()).max_steps for name, entry in stored.items()}
+    newcomers = settings.behaviors.keys() - stored.keys() - checkpoint.manifest.settings["behaviors"].keys()
+    if newcomers or any(entry.step < limits[name] for name, entry in stored.items()):
+        return False
+    observer.notice("This run has had all its steps. To train it further, raise max_steps, or pass --max-steps.")
+    return True
+
+
+def _finished_already(folder: RunFolder, checkpoint: Checkpoint, service: Service) -> dict[str, Any]:
+    """A kill may have come between the last checkpoint and its models."""
+    from trainer.run.exporting import export_checkpoint
+
+    for behavior, entry in checkpoint.manifest.behaviors.items():
+        paths = [folder.model(behavior, entry.step), folder.model(behavior)]
+        if not all(path.exists() for path in paths) or paths[0].read_bytes() != paths[1].read_bytes():
+            export_checkpoint(checkpoint, behavior, paths, service.allow_code)
+    return {**checkpoint.manifest.status, "state": "finished"}
+
+
+def _hands(plan: RunPlan, games: WorkerPlan, parameters: bytes, stack: ExitStack) -> list[Hand]:
+    service, torch_settings = plan.service, plan.settings.torch_settings
+    games = replace(games, repeatable=torch_settings.serial)
+    if not service.ray:
+        return [LocalHand(games, parameters)]
+    from trainer.run.ray_workers import RayHand, connect
+
+    cluster = stack.enter_context(connect(service.ray, service.workers))
+    env, count = games.env, len(games.players)
+    path = env.env_path if (env.env_path or "").startswith(PYTHON_GAMES) else player_command(env.env_path or "")[0]
+    # Any free port, since a replacement may land on a node whose ports are taken.
+    env = env.model_copy(update={"env_path": path, "base_port": 0, "host": None})
+    remote = replace(games, env=env, port=None, watch_port=None, beside_learner=False, batches=2**30)
+    hands: list[Hand] = []
+    if games.port is not None or games.watch_port is not None:
+        hands.append(LocalHand(replace(games, players=range(0), number=service.workers), parameters))
+    for k in range(service.workers):
+        hands.append(RayHand(cluster, replace(remote, number=k, players=range(k * count, (k + 1) * count)), parameters))
+    return hands

@@ -1,0 +1,114 @@
+"""A learner in a run: gathers its rollouts, has them learned from beside the games, and publishes each version."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+
+from ghost.lineup import LIVE
+from trainer.errors import TrainerError
+from trainer.experience import Rollout
+from trainer.learn.learner import Learner, NotFinite
+from trainer.nets.actor import weights_of
+from trainer.rollout.store import StorePlan
+from trainer.run.crew import Crew
+from trainer.run.learning import LearnerThread
+from trainer.run.messages import Delivery, Push, StopLearning
+from trainer.spec import Weights
+
+_UNDONE_IN_A_ROW = 5
+
+
+class Trainee:
+    def __init__(self, behavior: str, learner: Learner, step: int, crew: Crew, workers: int, name: str = LIVE) -> None:
+        self.behavior, self.name, self.learner, self.step, self.crew = behavior, name, learner, step, crew
+        self.settings = learner.settings
+        self.weights: Weights = weights_of(learner.actor)
+        self.version = learner.updates
+        self.stopped = self.finished
+        self.update: Future[tuple[dict[str, float], Weights]] | None = None
+        grouped = self.settings.trainer_type == "poca"
+        self._plan = StorePlan(learner.quota // workers, self.settings.time_horizon, learner.sequence_length, grouped)
+        self._deliveries: list[Delivery] = []
+        self._undone = 0
+        self._rows_expected = self._rows_gathered = 0
+        self._began: float | None = None
+        self._progress = self._last_seconds = 0.0
+
+    @property
+    def finished(self) -> bool:
+        return self.step >= self.settings.max_steps
+
+    @property
+    def is_due(self) -> bool:
+        """When the steps are all in, what is left is learned from too, if it fills a minibatch."""
+        filled = sum(delivery.filled for delivery in self._deliveries)
+        return filled > self.learner.quota or (self.stopped and filled >= self.settings.hyperparameters.batch_size)
+
+    def publish(self) -> None:
+        self.crew.send(Push(self.behavior, self.name, self.weights, self.version, None if self.stopped else self._plan))
+
+    def count(self, steps: int, rows: int) -> None:
+        self.step += steps
+        self._rows_gathered += rows
+
+    def receive(self, delivery: Delivery) -> None:
+        self._deliveries.append(delivery)
+
+    def stop(self) -> None:
+        self.stopped = True
+        self.crew.send(StopLearning(self.behavior, self.name))
+        self.publish()
+
+    def submit(self, thread: LearnerThread) -> None:
+        rollouts, step = [delivery.rollout for delivery in self._deliveries], self.step
+        self._deliveries.clear()
+        self._rows_expected, self._rows_gathered = max(self._rows_gathered, 1), 0
+        self._began, self._progress = None, 0.0
+
+        def pulse(done: float) -> None:
+            self._progress = done
+            thread.pulse()
+
+        def learn() -> tuple[dict[str, float], Weights]:
+            began = self._began = time.monotonic()
+            rollout = Rollout.join(rollouts)
+            rollouts.clear()
+            stats = self.learner.update(rollout, step, pulse)
+            self._last_seconds = time.monotonic() - began
+            return stats, weights_of(self.learner.actor)
+
+        self.update = thread.submit(learn)
+
+    def collect(self, warn: Callable[[str], None]) -> dict[str, float]:
+        """Waits for the update under way, publishes its weights, and returns its statistics."""
+        assert self.update
+        update, self.update = self.update, None
+        try:
+            stats, self.weights = update.result()
+        except NotFinite:
+            self._undone += 1
+            what = f"{self.behavior}: an update gave NaN or infinite numbers, and was rolled back"
+            if self._undone >= _UNDONE_IN_A_ROW:
+                raise TrainerError(
+                    f"{what}, {self._undone} times in a row.\n"
+                    "Lower learning_rate, set normalize: true, or scale the rewards down; then go on with --resume."
+                ) from None
+            warn(f"{what}.")
+            return {}
+        except Exception as error:
+            raise TrainerError(
+                f"the learner of {self.behavior} failed: {type(error).__name__}: {error}\n"
+                "The last good state is kept. Go on with --resume; --debug shows where it failed."
+            ) from error
+        self._undone, self.version = 0, self.learner.updates
+        self.publish()
+        return stats
+
+    def seconds_per_row(self) -> float:
+        """The pace at which the next buffer fills just as this update ends, so that replies stay even."""
+        if self.update is None or self.stopped:
+            return 0.0
+        spent = time.monotonic() - self._began if self._began else 0.0
+        total = spent / self._progress if self._progress > 0.03 else self._last_seconds
+        room = max(self._rows_expected - self._rows_gathered, 0.02 * self._rows_expected)
+        return max(0.0, total - spent) / room

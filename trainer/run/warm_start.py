@@ -1,0 +1,171 @@
+"""Starts a behaviour from another run's weights, ours or ML-Agents', and says what was kept."""
+
+import re
+from collections.abc import Collection, Iterator
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+from mlagents_envs.base_env import ObservationSpec
+
+from trainer.config.schema import BehaviorSettings, Settings
+from trainer.errors import TrainerError
+from trainer.export.contract import read_model, read_model_file
+from trainer.learn.algorithms import build_learner
+from trainer.learn.learner import Learner, Setup
+from trainer.nets.actor import Actor, build_actor, weights_of
+from trainer.nets.surgery import TOLERANCE, Surgery, match_sensors
+from trainer.run.fit import settings_differences
+from trainer.run.observer import Observer
+from trainer.run.sources import split_step
+from trainer.spec import Weights, is_goal, sensor_spec
+from trainer.store.archive import read_snapshot
+from trainer.store.checkpoints import Checkpoint, checkpoint_paths, find_checkpoint
+from trainer.store.folder import RunFolder
+from trainer.store.manifest import Damaged
+from trainer.store.mlagents import import_actor
+from trainer.store.policies import require_permission
+
+
+@dataclass(frozen=True)
+class Stored:
+    checkpoint: Checkpoint
+    behavior: str
+
+
+def find_origin(behavior: str, own: BehaviorSettings, settings: Settings, observer: Observer) -> Stored | Path | None:
+    """A checkpoint of ours, a .pt file, or None if this behaviour starts fresh."""
+    start = settings.checkpoint_settings
+    run, step = split_step(start.initialize_from) if start.initialize_from else (None, None)
+    if own.init_path:
+        path, step = split_step(own.init_path)
+        if run and len(Path(path).parts) == 1 and not Path(path).exists():
+            path = str(RunFolder.find(run, start.results_dir).behavior(behavior) / path)
+        return _origin_at(path, step, behavior, start.results_dir, observer, insist=True)
+    return _origin_at(run, step, behavior, start.results_dir, observer, insist=False) if run else None
+
+
+def _origin_at(
+    name: str, step: int | None, behavior: str, results_dir: str, observer: Observer, insist: bool
+) -> Stored | Path | None:
+    path = Path(name)
+    if path.suffix == ".pt":
+        if path.is_file():
+            return path
+        # A config that names RUN/BEHAVIOR/checkpoint.pt goes on working once RUN is one of ours.
+        if not checkpoint_paths(RunFolder(path.parent.parent)):
+            raise TrainerError(f"{behavior} should start from {name}, which does not exist.\nCorrect init_path, or remove it.")
+        numbered = re.search(r"-(\d+)$", path.stem)
+        name, behavior, step = str(path.parent.parent), path.parent.name, int(numbered[1]) if numbered else None
+    if (path / "manifest.json").exists():
+        checkpoint = Checkpoint.open(path)
+    else:
+        folder = RunFolder.find(name, results_dir)
+        if not checkpoint_paths(folder) and (theirs := sorted(folder.path.glob("*/checkpoint.pt"))):
+            files = {file.parent.name: file for file in theirs}
+            chosen = _pick(behavior, files, name, observer, insist)
+            return chosen and (files[chosen] if step is None else files[chosen].with_name(f"{chosen}-{step}.pt")) or None
+        checkpoint = find_checkpoint(folder, observer.warn, step)
+    chosen = _pick(behavior, checkpoint.manifest.behaviors, name, observer, insist)
+    return Stored(checkpoint, chosen) if chosen else None
+
+
+def _pick(behavior: str, stored: Collection[str], where: str, observer: Observer, insist: bool) -> str | None:
+    if behavior in stored or (insist and len(stored) == 1):
+        return behavior if behavior in stored else next(iter(stored))
+    lacks = f"{where} has {', '.join(stored)}, but no behaviour {behavior}"
+    if insist:
+        raise TrainerError(f"{lacks}.\nName one of them in init_path, as RUN/BEHAVIOR/checkpoint.pt.")
+    observer.warn(f"{lacks}, so {behavior} starts from fresh weights. To take another's, give it an init_path.")
+    return None
+
+
+def warm_start(
+    behavior: str, learner: Learner, origin: Stored | Path, allowed: Collection[str], observer: Observer
+) -> list[Weights]:
+    """Fills the learner, and returns the origin's pool, converted to fit it."""
+    if isinstance(origin, Path):
+        donor = import_actor(origin, _old_sensors(origin, learner.spec.sensors), learner.spec.network)
+        _report(behavior, str(origin), _transplant_actor(donor, learner), ["the critic and the optimiser"], observer)
+        return []
+    entry = origin.checkpoint.manifest.behaviors[origin.behavior]
+    spec, settings, state = entry.policy_spec(), entry.behavior_settings(), origin.checkpoint.learner_state(origin.behavior)
+    for network in (spec.network, *(s.network_settings.to_spec() for s in settings.reward_signals.active().values())):
+        require_permission(replace(spec, network=network), allowed, origin.checkpoint.path)
+    old = build_learner(Setup(spec, settings.model_copy(update={"behavioral_cloning": None})))
+    old.restore(state)
+    outcome = _transplant_actor(old.actor, learner)
+    surgery, fresh = Surgery(spec, learner.spec), []
+    if outcome.changes or list(settings_differences(settings, learner.settings)):
+        for name, network in learner.networks.items():
+            if name not in ("actor", "magnet") and (name not in old.networks or surgery.transplant(old.networks[name], network)):
+                fresh.append(f"{'parts of ' * (name in old.networks)}the {name} network")
+        fresh.append("the optimiser")
+    else:
+        learner.restore(state)
+        learner.counters["updates"].zero_()
+    pool = list(_converted_pool(origin, surgery, learner, observer))
+    _report(behavior, f"{origin.checkpoint.path} (step {entry.step:,})", outcome, fresh, observer, len(pool))
+    return pool
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    changes: list[str]
+    fresh: list[str]
+    drift: float
+    has_hypernetwork: bool
+
+
+def _transplant_actor(donor: Actor, learner: Learner) -> _Outcome:
+    surgery = Surgery(donor.spec, learner.spec)
+    fresh = surgery.transplant(donor, learner.actor)
+    learner.follow_actor()
+    drift = surgery.drift(donor, deepcopy(learner.actor).cpu())
+    return _Outcome(surgery.changes(), fresh, drift, learner.actor.body.hyper is not None)
+
+
+def _report(behavior: str, origin: str, outcome: _Outcome, fresh: list[str], observer: Observer, pool: int = 0) -> None:
+    layers = list(dict.fromkeys(name.rpartition(".")[0] or name for name in outcome.fresh))
+    lines = [f"{behavior} starts from {origin}."]
+    lines += [f"  changed: {change}" for change in outcome.changes]
+    exact = outcome.drift <= TOLERANCE
+    kept = "the policy, whose old actions are unchanged on the old inputs" if exact else "the weights that fit"
+    lines.append(f"  kept: {kept}" + (f"; {pool} snapshots" if pool else ""))
+    fresh = [*(["added inputs, at zero weight"] if outcome.changes else []), *layers, *fresh]
+    lines += [f"  new: {'; '.join(fresh)}"] if fresh else []
+    observer.notice("\n".join(lines))
+    if not exact:
+        why = "A goal hypernetwork cannot be widened exactly" if outcome.has_hypernetwork else "This change is no widening"
+        observer.warn(
+            f"{behavior} will not act exactly as before: its outputs move by up to {outcome.drift:.2g}. "
+            f"{why}, so expect a dip while it adapts."
+        )
+
+
+def _converted_pool(origin: Stored, surgery: Surgery, learner: Learner, observer: Observer) -> Iterator[Weights]:
+    folder = RunFolder(origin.checkpoint.path.parent.parent)
+    for behavior, name in origin.checkpoint.manifest.snapshots():
+        if behavior == origin.behavior and learner.settings.self_play:
+            try:
+                donor = build_actor(surgery.old, read_snapshot(folder, behavior, name))
+            except Damaged as damage:
+                observer.warn(f"{damage}, and is left out.")
+                continue
+            with torch.random.fork_rng(devices=[]):
+                patient = Actor(surgery.new)
+            surgery.transplant(donor, patient)
+            yield weights_of(patient)
+
+
+def _old_sensors(path: Path, live: tuple[ObservationSpec, ...]) -> list[ObservationSpec]:
+    """Shapes from the .onnx beside the file; names, and which are goals, from the sensors that they match."""
+    beside = [path.with_suffix(".onnx"), path.parent.with_name(f"{path.parent.name}.onnx"), *path.parent.glob("*.onnx")]
+    if (model := next((file for file in beside if file.is_file()), None)) is None:
+        return list(live)
+    shapes = read_model(read_model_file(model), str(model)).observations
+    old = [sensor_spec(f"obs_{k}", shape) for k, shape in enumerate(shapes)]
+    for position, source in match_sensors(old, live).items():
+        old[source] = sensor_spec(live[position].name, old[source].shape, is_goal(live[position]))
+    return old or list(live)
