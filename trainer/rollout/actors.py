@@ -11,7 +11,7 @@ from mlagents_envs.base_env import BehaviorSpec
 from ghost.lineup import LIVE, Lineup, Role, Seat
 from trainer.experience import NO_ROW, Rollout
 from trainer.rollout.episodes import Ledger
-from trainer.rollout.policies import Policy
+from trainer.rollout.policies import NetworkPolicy, Policy
 from trainer.rollout.screening import Screen
 from trainer.rollout.slots import NOBODY, Slots, keys_of
 from trainer.rollout.store import Choices, RolloutStore
@@ -97,16 +97,16 @@ class Actors:
         slots, tick = self.slots, self.stage.tick
         bad = self.screen.clean(steps)
         at = slots.find(keys, tick)
-        groups = np.where(steps.group == 0, 0, keys_of(steps.game, steps.group)) if steps.group.any() else steps.group
+        groups = keys_of(steps.game, steps.group) * (steps.group != 0)
         store, previous, memory = slots.store[at], slots.row[at], slots.memory[at]
         asking: np.ndarray | slice = _EVERY
-        if steps.done.any():
+        if np.count_nonzero(steps.done):
             asking = np.flatnonzero(~steps.done)
             self._end(steps, np.flatnonzero(steps.done & slots.playing[at]), at, bad)
         deciding = at[asking]
         slots.group[deciding] = groups[asking]
         paying, paid = asking, deciding
-        if not (playing := slots.playing[deciding]).all():
+        if np.count_nonzero(playing := slots.playing[deciding]) < len(deciding):
             entries = np.arange(len(at))[asking]
             starting, paying, paid = entries[~playing], entries[playing], deciding[playing]
             self._start(steps, starting, at[starting], groups[starting])
@@ -125,8 +125,8 @@ class Actors:
                     mine &= ~bad
                 if asking is not _EVERY:
                     mine &= ~steps.done | (previous != NO_ROW)
-                if len(found := np.flatnonzero(mine)):
-                    kept = _EVERY if len(found) == len(at) else found
+                if np.count_nonzero(mine):
+                    kept = _as_run(mine)
                     rows[kept] = target.append(steps, choices, kept, previous[kept], groups, tick)
             slots.row[deciding] = rows[asking]
 
@@ -141,16 +141,27 @@ class Actors:
         log_prob = np.zeros((rows, dimensions + len(branches)), np.float32)
         handles = self.slots.policy[deciding]
         in_use = sorted(set(handles.tolist()))
+        # Our own networks share a sampler, which then draws for all of them at once.
+        sampler, heads, sampled = None, None, np.zeros(rows, bool)
         for handle in in_use:
-            policy = self._policies[handle]
-            entries = asking if len(in_use) == 1 else np.arange(rows)[asking][handles == handle]
-            seen = [values[entries] for values in steps.observations]
-            decision = policy.act(seen, steps.allowed[entries], memory[entries, : policy.memory_size])
-            discrete[entries], log_prob[entries] = decision.discrete, decision.log_prob
-            if dimensions:
-                sent[entries], continuous[entries] = decision.sent, decision.continuous
-            if policy.memory_size:
-                self.slots.memory[deciding[handles == handle], : policy.memory_size] = decision.memory
+            policy, own = self._policies[handle], _EVERY if len(in_use) == 1 else _as_run(handles == handle)
+            entries = own if asking is _EVERY else asking[own]  # type: ignore[index]
+            seen, size = [values[entries] for values in steps.observations], policy.memory_size
+            if isinstance(policy, NetworkPolicy):
+                output, after = policy.network(seen, memory[entries, :size])
+                heads = np.zeros((rows, output.shape[1]), np.float32) if heads is None else heads
+                sampler, heads[entries], sampled[entries] = policy.sampler, output, True
+            else:
+                sent[entries], discrete[entries], after = policy.act(seen, steps.allowed[entries], memory[entries, :size])
+            if size:
+                self.slots.memory[deciding[own], :size] = after
+        if sampler and heads is not None:
+            drawn = sampler.draw(heads, steps.allowed)
+            if np.count_nonzero(sampled) == len(deciding):
+                sent, discrete = drawn.sent, drawn.discrete
+            else:
+                sent[sampled], discrete[sampled] = drawn.sent[sampled], drawn.discrete[sampled]
+            continuous, log_prob = drawn.continuous, drawn.log_prob
         return sent, Choices(memory[:, : self.memory_size], continuous, discrete, log_prob)
 
     def _end(self, steps: StepBatch, entries: np.ndarray, at: np.ndarray, bad: np.ndarray | None) -> None:
@@ -210,6 +221,12 @@ class Actors:
     def _sides(self, some: np.ndarray) -> int:
         groups = self.slots.group[some[self.slots.lineup[some] != WATCHING.serial]]
         return int(np.count_nonzero(groups == 0)) + len(set(groups[groups != 0].tolist()))
+
+
+def _as_run(chosen: np.ndarray) -> np.ndarray | slice:
+    """A team's entries usually lie side by side, and a slice copies nothing."""
+    found = chosen.nonzero()[0]
+    return slice(found[0], found[-1] + 1) if found[-1] - found[0] < len(found) else found
 
 
 def _out_of_order(keys: list[int], done: list[bool]) -> Iterator[int]:

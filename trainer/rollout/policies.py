@@ -17,15 +17,21 @@ _FORBIDDEN = np.float32(-1e30)
 
 
 class Decision(NamedTuple):
-    sent: np.ndarray  # the continuous values that the game gets
+    continuous: np.ndarray
     discrete: np.ndarray
     memory: np.ndarray
-    # Only a learner needs these two.
-    continuous: np.ndarray | float = 0.0
-    log_prob: np.ndarray | float = 0.0
 
 
-class Policy(Protocol):
+class Draw(NamedTuple):
+    sent: np.ndarray  # the continuous values that the game gets
+    continuous: np.ndarray  # the same, before clipping or tanh
+    discrete: np.ndarray
+    log_prob: np.ndarray
+
+
+class FixedPolicy(Protocol):
+    """One that samples by itself, and is never learned from."""
+
     memory_size: int
 
     def act(self, observations: Sequence[np.ndarray], allowed: np.ndarray, memory: np.ndarray) -> Decision: ...
@@ -42,17 +48,17 @@ class Sampler:
         self.real = (np.arange(self.shape[1]) < sizes[:, None]).ravel()
         self.padded = not self.real.all()
 
-    def decide(self, heads: np.ndarray, allowed: np.ndarray, memory: np.ndarray) -> Decision:
+    def draw(self, heads: np.ndarray, allowed: np.ndarray) -> Draw:
         n = self.dimensions
         discrete, log_prob = self._choose(heads[:, 2 * n :], allowed)
         if not n:
-            return Decision(heads[:, :0], discrete, memory, log_prob=log_prob)
+            return Draw(heads[:, :0], heads[:, :0], discrete, log_prob)
         mean, log_sigma = heads[:, :n], heads[:, n : 2 * n]
         noise = np.zeros_like(mean) if self.deterministic else self.rng.standard_normal(mean.shape, np.float32)
         raw = mean + noise * np.exp(log_sigma)
         sent = np.tanh(raw) if self.squashed else np.minimum(np.maximum(raw, -3), 3) / 3
         log_prob = np.concatenate([-0.5 * noise * noise - log_sigma - _LOG_ROOT_2PI, log_prob], 1)
-        return Decision(sent, discrete, memory, raw, log_prob)
+        return Draw(sent, raw, discrete, log_prob)
 
     def _choose(self, logits: np.ndarray, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rows, (branches, width) = len(logits), self.shape
@@ -65,22 +71,22 @@ class Sampler:
             logits = table
         # Choices along the first axis: numpy reduces a short last one slowly.
         logits = logits.reshape(-1, width).T.copy()
-        logits -= logits.max(0)
+        logits -= np.maximum.reduce(logits)
         odds = np.exp(logits)
         # The largest of odds / Exp(1) is a draw from the softmax, and never one whose odds are zero.
         race = odds if self.deterministic else odds / (self.rng.standard_exponential(odds.shape, np.float32) + 1e-30)
         chosen = race.argmax(0)
-        log_prob = logits[chosen, np.arange(len(chosen))] - np.log(odds.sum(0))
+        log_prob = logits[chosen, np.arange(len(chosen))] - np.log(np.add.reduce(odds))
         return chosen.reshape(rows, branches), log_prob.reshape(rows, branches)
 
 
-class NetworkPolicy:
-    def __init__(self, network: Network, sampler: Sampler, memory_size: int) -> None:
-        self.network, self.sampler, self.memory_size = network, sampler, memory_size
+class NetworkPolicy(NamedTuple):
+    network: Network
+    sampler: Sampler
+    memory_size: int
 
-    def act(self, observations: Sequence[np.ndarray], allowed: np.ndarray, memory: np.ndarray) -> Decision:
-        heads, memory = self.network(observations, memory)
-        return self.sampler.decide(heads, allowed, memory)
+
+Policy = NetworkPolicy | FixedPolicy
 
 
 class UnityModelPolicy:
@@ -121,7 +127,7 @@ class RandomPolicy:
         self.sampler = Sampler(ActionSpec(0, actions.discrete_branches), False, False, rng)
 
     def act(self, observations: Sequence[np.ndarray], allowed: np.ndarray, memory: np.ndarray) -> Decision:
-        discrete = self.sampler.decide(np.zeros(allowed.shape, np.float32), allowed, memory).discrete
+        discrete = self.sampler.draw(np.zeros(allowed.shape, np.float32), allowed).discrete
         return Decision(self.rng.uniform(-1, 1, (len(allowed), self.dimensions)), discrete, memory)
 
 

@@ -18,7 +18,7 @@ _WARNINGS = 5
 
 
 def _within(values: np.ndarray, bound: float) -> bool:
-    return values.dtype.kind != "f" or not values.size or bool(np.abs(values).max() <= bound)
+    return values.dtype.kind != "f" or not values.size or bool(np.maximum.reduce(np.abs(values), None) <= bound)
 
 
 class Screen:
@@ -31,7 +31,7 @@ class Screen:
     def clean(self, steps: StepBatch) -> np.ndarray | None:
         """Zeroes bad values in the batch. Returns which entries had any, or None if all is well."""
         rewards = np.abs(steps.reward) + np.abs(steps.group_reward)
-        if rewards.max() <= LARGEST_REWARD and all(_within(x, LARGEST_OBSERVATION) for x in steps.observations):
+        if np.maximum.reduce(rewards) <= LARGEST_REWARD and all(_within(x, LARGEST_OBSERVATION) for x in steps.observations):
             self._strikes = max(0.0, self._strikes - _FORGIVEN)
             return None
         bad, faults = np.zeros(len(steps), bool), []

@@ -18,7 +18,7 @@ class StorePlan:
 
 
 class Choices(NamedTuple):
-    """What was decided for each entry of a batch; zeros for an ending."""
+    """What was decided for each entry of a batch; meaningless for an ending."""
 
     memory: np.ndarray
     continuous: np.ndarray

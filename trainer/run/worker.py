@@ -22,6 +22,7 @@ from trainer.unity.server import Game, Joined, Left, Request
 _LONGEST_PACE_S = 0.2
 # An agent takes its next lineup when its episode ends, and may start a few swaps later.
 _RECENT_LINEUPS = 8
+_SENDING_S = 0.0003
 
 
 class Worker:
@@ -35,7 +36,7 @@ class Worker:
         self._report = Report(plan.number)
         self._admitted: dict[int, set[str]] = defaultdict(set)
         self._held: dict[int, Request] = {}
-        self._ready: list[Request] = []
+        self._arrived: list[Request | Joined | Left] = []
         self._batches = 0
         self._seconds_per_row = 0.0
         self._not_before = 0.0
@@ -69,8 +70,8 @@ class Worker:
     def _requests(self, timeout: float) -> tuple[list[Request], bool]:
         """The steps to answer now, and whether anything happened that the trainer should hear at once."""
         began = time.monotonic()
-        arrived = [*self._ready, *self.server.waiting(0 if self._ready else timeout)]
-        self._ready.clear()
+        arrived = [*self._arrived, *self.server.waiting(0 if self._arrived else timeout)]
+        self._arrived.clear()
         now = time.monotonic()
         if self.stage.games or arrived:
             decoding = sum(item.decoding_s for item in arrived if isinstance(item, Request))
@@ -114,6 +115,10 @@ class Worker:
             recorders.append(actions.record)
         reset = [request.game for request, reply in zip(requests, replies, strict=True) if self.server.answer(request, reply)]
 
+        answered = time.monotonic()
+        # gRPC's threads need the interpreter to send the replies. Bookkeeping then runs while the game computes.
+        self._arrived += self.server.waiting(_SENDING_S)
+        yielded = time.monotonic() - answered
         rows = sum(store.appended for store in self._stores()) if self._seconds_per_row else 0
         for record in recorders:
             record()
@@ -124,7 +129,8 @@ class Worker:
             self._report.stats += [] if request.game.door.watching else request.stats
         for game in reset:
             self._forget(game)
-        self._report.seconds.acting += time.monotonic() - began
+        self._report.seconds.acting += time.monotonic() - began - yielded
+        self._report.seconds.game += yielded
 
     def _hold(self, request: Request) -> None:
         game, appearances = request.game, []
@@ -178,7 +184,7 @@ class Worker:
                 else:
                     self._admitted[order.game].update(key for part in request.parts for key, _ in part.asking)
                     self.doors.played(request.game)
-                    self._ready.append(request)
+                    self._arrived.append(request)
 
     def _count(self, report: Report) -> None:
         began, self._batches = time.monotonic(), 0

@@ -28,6 +28,10 @@ STOP = unity_pb2.Message(header=unity_pb2.Header(status=400)).SerializeToString(
 _SERVICE = unity_pb2.DESCRIPTOR.services_by_name["UnityToExternalProto"].full_name
 _OPTIONS = (
     ("grpc.so_reuseport", 0),
+    # A wide fixed window, so that no step waits for flow control or pays for bandwidth probes.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 2**24),
+    ("grpc.http2.max_frame_size", 2**24 - 1),
     # Above our own limit, so that an oversized message reaches the code that can explain the refusal.
     ("grpc.max_receive_message_length", 4 * limits.MESSAGE_BYTES),
 )
