@@ -85,14 +85,18 @@ class Display(Observer):
 
     def __init__(self, keep_stdout: bool = False) -> None:
         self._console = Console(stderr=keep_stdout, highlight=False, markup=False, emoji=False)
-        self._live = Live(console=self._console, auto_refresh=False, transient=True) if self._console.is_interactive else None
+        self._live = (
+            Live(console=self._console, auto_refresh=False, transient=True) if self._console.is_interactive else None
+        )
 
     def __enter__(self) -> "Display":
         if self._live:
             self._live.start()
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
         if self._live:
             with suppress(OSError):
                 self._live.stop()

@@ -86,7 +86,9 @@ def command(config_argument: Path | None, config: Path | None, **given: Any) -> 
             if given["dashboard"] or given["dashboard_port"]:
                 from trainer.report.dashboard import serve_dashboard
 
-                display.notice(f"The dashboard is at {stack.enter_context(serve_dashboard(folder, given['dashboard_port']))}")
+                display.notice(
+                    f"The dashboard is at {stack.enter_context(serve_dashboard(folder, given['dashboard_port']))}"
+                )
             with display:
                 status = train(settings, service, stop, display)
             _farewell(status, folder, display)

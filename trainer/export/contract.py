@@ -167,7 +167,9 @@ def _file_problems(model: onnx.ModelProto, opset: int, self_contained: bool) -> 
 
 
 def _tensor_problems(
-    inputs: dict[str, onnx.TypeProto.Tensor], outputs: dict[str, onnx.TypeProto.Tensor], constants: dict[str, np.ndarray]
+    inputs: dict[str, onnx.TypeProto.Tensor],
+    outputs: dict[str, onnx.TypeProto.Tensor],
+    constants: dict[str, np.ndarray],
 ) -> Iterator[str]:
     for name, tensor in inputs.items():
         if not _KNOWN_INPUT.fullmatch(name):

@@ -145,7 +145,9 @@ def _average_pool(
     trace: Trace, result: Tensor, x: Tensor, kernel_size: Any, stride: Any = None, padding: Any = 0, *more: Any
 ) -> str:
     require(pair(padding) == [0, 0] and not any(more[:1]))
-    return trace.node("AveragePool", x, kernel_shape=pair(kernel_size), strides=pair(stride or kernel_size), pads=[0] * 4)
+    return trace.node(
+        "AveragePool", x, kernel_shape=pair(kernel_size), strides=pair(stride or kernel_size), pads=[0] * 4
+    )
 
 
 _ONE_TO_ONE = {

@@ -52,7 +52,9 @@ def _per_channel(x: Tensor) -> list[int]:
 def _group_norm(
     x: Tensor, groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
 ) -> Tensor:
-    return _scaled(_standardized(x.reshape(len(x), groups, -1), [2], eps).reshape(x.shape), weight, bias, _per_channel(x))
+    return _scaled(
+        _standardized(x.reshape(len(x), groups, -1), [2], eps).reshape(x.shape), weight, bias, _per_channel(x)
+    )
 
 
 def _batch_norm(x: Tensor, mean: Tensor, variance: Tensor, **settings: Any) -> Tensor:

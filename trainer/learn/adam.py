@@ -40,7 +40,9 @@ class Adam:
     def tensors(self) -> dict[str, Tensor]:
         """The live state, named by parameter so that stored runs do not depend on the parameters' order."""
         first, second = self._by_name(self._first), self._by_name(self._second)
-        return {"steps": self.steps} | {f"first.{n}": first[n] for n in first} | {f"second.{n}": second[n] for n in second}
+        return (
+            {"steps": self.steps} | {f"first.{n}": first[n] for n in first} | {f"second.{n}": second[n] for n in second}
+        )
 
     def _by_name(self, flat: Tensor) -> dict[str, Tensor]:
         parts = flat.split([parameter.numel() for parameter in self.parameters.values()])

@@ -17,7 +17,13 @@ from trainer.spec import PolicySpec
 
 class Buffer:
     def __init__(
-        self, rollout: Rollout, spec: PolicySpec, horizon: int, sequence_length: int, grouped: bool, device: torch.device
+        self,
+        rollout: Rollout,
+        spec: PolicySpec,
+        horizon: int,
+        sequence_length: int,
+        grouped: bool,
+        device: torch.device,
     ) -> None:
         self.rollout, self.device, self.recurrent = rollout, device, spec.network.memory_size > 0
         self.steps = np.flatnonzero(rollout.is_step)

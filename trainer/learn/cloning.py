@@ -16,7 +16,9 @@ from trainer.nets.distributions import distribution, flat_choices
 
 
 class Cloning:
-    def __init__(self, actor: Actor, behavior: BehaviorSettings, settings: CloningSettings, expert: Transitions) -> None:
+    def __init__(
+        self, actor: Actor, behavior: BehaviorSettings, settings: CloningSettings, expert: Transitions
+    ) -> None:
         self.actor, self.settings = actor, settings
         self.optimizer = Adam(actor.named_parameters())
         self.learning_rate = settings.strength * behavior.hyperparameters.learning_rate
@@ -30,7 +32,9 @@ class Cloning:
         starts = rows[(rows - episode_start) % length == 0]
         self.runs = runs_from(starts, np.where(expert.last, NO_ROW, rows + 1).take, length)
         self.size = max(1, (settings.batch_size or behavior.hyperparameters.batch_size) // length)
-        self.batches = max(1, settings.samples_per_update // (self.size * length)) if settings.samples_per_update else None
+        self.batches = (
+            max(1, settings.samples_per_update // (self.size * length)) if settings.samples_per_update else None
+        )
         # A recording holds no memory, so each run starts from none.
         self.memory = torch.zeros(1, actor.spec.network.memory_size, device=self.device).expand(len(expert), -1)
 
@@ -52,7 +56,9 @@ class Cloning:
         actor, (dimensions, branches) = self.actor, self.actor.spec.actions
         seen = actor.normalizer(gather(self.observations, batch.index))
         heads = actor.heads(actor.features(seen, batch.sequences(self.memory)))
-        policy = distribution(heads, torch.ones_like(heads[:, 2 * dimensions :], dtype=torch.bool), dimensions, branches)
+        policy = distribution(
+            heads, torch.ones_like(heads[:, 2 * dimensions :], dtype=torch.bool), dimensions, branches
+        )
         loss = heads.new_zeros(())
         if branches:
             loss = loss - policy.log_odds.gather(1, flat_choices(self.discrete[batch.index], branches)).mean()
@@ -60,5 +66,7 @@ class Cloning:
             noise = to_device(rng.standard_normal(policy.mean.shape, np.float32), self.device)
             raw = policy.mean + noise * policy.log_sigma.exp()
             # In the game's range, as the recording is; unclipped, so that a far miss still has a slope.
-            loss = loss + ((raw.tanh() if actor.spec.squashed else raw / 3) - self.continuous[batch.index]).square().mean()
+            loss = (
+                loss + ((raw.tanh() if actor.spec.squashed else raw / 3) - self.continuous[batch.index]).square().mean()
+            )
         return loss

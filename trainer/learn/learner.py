@@ -58,7 +58,9 @@ class Learner:
             self.optimizers[name] = Adam(signal.named_parameters())
         self.cloning: Cloning | None = None
         if self.settings.behavioral_cloning:
-            self.cloning = Cloning(self.actor, self.settings, self.settings.behavioral_cloning, setup.demonstrations["cloning"])
+            self.cloning = Cloning(
+                self.actor, self.settings, self.settings.behavioral_cloning, setup.demonstrations["cloning"]
+            )
             self.optimizers["cloning"] = self.cloning.optimizer
         memory = self.settings.network_settings.memory
         self.sequence_length = min(memory.sequence_length, self.settings.time_horizon) if memory else 1
@@ -135,7 +137,9 @@ class Learner:
 
     def learning_rate(self, step: int) -> float:
         given = self.settings.hyperparameters
-        return scheduled(given.learning_rate_schedule, given.learning_rate, LEARNING_RATE_END, step, self.settings.max_steps)
+        return scheduled(
+            given.learning_rate_schedule, given.learning_rate, LEARNING_RATE_END, step, self.settings.max_steps
+        )
 
     def update_normalizers(self, observations: list[Tensor], rows: Tensor) -> None:
         for network in (self.actor, *self.signals.values()):

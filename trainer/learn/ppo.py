@@ -173,7 +173,9 @@ class Ppo(Learner):
                 features = self.critic.features(*buffer.for_critic(rows[start : start + size], seen))
             else:
                 features = self.actor.body(seen)
-                features = (self.actor.memory.step(features, buffer.memory[index])[0] if self.actor.memory else features)[None]
+                features = (
+                    self.actor.memory.step(features, buffer.memory[index])[0] if self.actor.memory else features
+                )[None]
             found[:, index] = features if memory else head(features)
         if memory is None:
             return found, None
@@ -193,7 +195,9 @@ class Ppo(Learner):
         before = features.new_zeros(*features.shape[:2], state.shape[2])
         hidden = features.new_zeros(*features.shape[:2], cell.hidden_size)
         for level in np.split(np.argsort(depth, kind="stable"), np.cumsum(np.bincount(depth))[:-1]):
-            index, owner, is_step = (to_device(x, self.device) for x in (rows[level], trail[level], rollout.is_step[rows[level]]))
+            index, owner, is_step = (
+                to_device(x, self.device) for x in (rows[level], trail[level], rollout.is_step[rows[level]])
+            )
             before[:, index] = state[:, owner]
             stepped = cell.step(features[:, index].flatten(0, 1), before[:, index].flatten(0, 1))
             hidden[:, index], after = (x.unflatten(0, (len(features), len(level))) for x in stepped)

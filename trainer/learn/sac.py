@@ -87,7 +87,9 @@ class Sac(Learner):
             if self.cloning:
                 self.note(self.cloning.update(step, rng, lambda: None))
         if self.signals:
-            for _ in range(self._take_owed("owed_to_signals", rollout.steps / self.given.reward_signal_steps_per_update)):
+            for _ in range(
+                self._take_owed("owed_to_signals", rollout.steps / self.given.reward_signal_steps_per_update)
+            ):
                 pulse(1.0)
                 self.train_signals(self._steps(self._sample(rng)), rng)
 
@@ -129,7 +131,9 @@ class Sac(Learner):
         with torch.no_grad():
             ahead = self._soft_value(self.targets, states(self.targets, then), Choice(*(x[then] for x in choice)))
             target = torch.stack([self._target(name, sample, ahead[:, k]) for k, name in enumerate(self.rewarded)], 1)
-        taken = flat_choices(columns["discrete"][now], self.branches) if self.branches else torch.zeros_like(now)[:, None]
+        taken = (
+            flat_choices(columns["discrete"][now], self.branches) if self.branches else torch.zeros_like(now)[:, None]
+        )
         taken = taken[:, None].expand(-1, len(self.rewarded), -1)
         current = states(self.critics, now)
         errors = [

@@ -137,7 +137,9 @@ class Gail(Signal):
     def _expert_steps(self, count: int, device: torch.device, rng: np.random.Generator) -> Steps:
         assert self.expert is not None
         rows = rng.integers(len(self.expert), size=count)
-        seen = gather([to_device(x[rows], device) for x in self.expert.observations], torch.arange(count, device=device))
+        seen = gather(
+            [to_device(x[rows], device) for x in self.expert.observations], torch.arange(count, device=device)
+        )
         columns = self.expert.continuous, self.expert.discrete, self.expert.ended
         continuous, discrete, ended = (to_device(column[rows], device) for column in columns)
         return Steps(seen, [], action_features(continuous, discrete, self.branches), ended)

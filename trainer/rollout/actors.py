@@ -152,7 +152,9 @@ class Actors:
                 heads = np.zeros((rows, output.shape[1]), np.float32) if heads is None else heads
                 sampler, heads[entries], sampled[entries] = policy.sampler, output, True
             else:
-                sent[entries], discrete[entries], after = policy.act(seen, steps.allowed[entries], memory[entries, :size])
+                sent[entries], discrete[entries], after = policy.act(
+                    seen, steps.allowed[entries], memory[entries, :size]
+                )
             if size:
                 self.slots.memory[deciding[own], :size] = after
         if sampler and heads is not None:

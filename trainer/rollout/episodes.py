@@ -67,4 +67,6 @@ class Ledger:
         if group.any():
             judged = judged & ((group == 0) | ~np.isin(group, slots.group[slots.playing]))
         message = tick << 20 | steps.game[entries] & 0xFFFFF
-        self.endings.append(Endings(*(column[judged] for column in (message, team, group, slots.lineup[ended], rewards))))
+        self.endings.append(
+            Endings(*(column[judged] for column in (message, team, group, slots.lineup[ended], rewards)))
+        )

@@ -31,7 +31,9 @@ class Screen:
     def clean(self, steps: StepBatch) -> np.ndarray | None:
         """Zeroes bad values in the batch. Returns which entries had any, or None if all is well."""
         rewards = np.abs(steps.reward) + np.abs(steps.group_reward)
-        if np.maximum.reduce(rewards) <= LARGEST_REWARD and all(_within(x, LARGEST_OBSERVATION) for x in steps.observations):
+        if np.maximum.reduce(rewards) <= LARGEST_REWARD and all(
+            _within(x, LARGEST_OBSERVATION) for x in steps.observations
+        ):
             self._strikes = max(0.0, self._strikes - _FORGIVEN)
             return None
         bad, faults = np.zeros(len(steps), bool), []

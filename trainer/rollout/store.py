@@ -108,7 +108,9 @@ class RolloutStore:
             columns.age[new] = 0
             self._next_trail += count
             known = previous != NO_ROW
-            previous, linked, reward, group_reward, done = (x[known] for x in (previous, rows, reward, group_reward, done))
+            previous, linked, reward, group_reward, done = (
+                x[known] for x in (previous, rows, reward, group_reward, done)
+            )
         age = columns.age[linked] = columns.age[previous] + 1
         columns.trail[linked] = columns.trail[previous]
         columns.next[previous], columns.until[previous], columns.is_step[previous] = linked, tick, True
@@ -138,7 +140,9 @@ class RolloutStore:
         held.is_step &= staying
         rest, moved = held.select(np.flatnonzero(staying | _mates(held, staying)))
         for name, values in vars(rest).items():
-            pairs = zip(held.observations, values, strict=True) if name == "observations" else [(vars(held)[name], values)]
+            pairs = (
+                zip(held.observations, values, strict=True) if name == "observations" else [(vars(held)[name], values)]
+            )
             for column, kept in pairs:
                 column[: len(kept)] = kept
                 if name in _LINKS:

@@ -36,7 +36,9 @@ class Control:
     def GetStatus(self, request: api.GetStatusRequest) -> api.Status:
         status = self.training.status
         names = api.BehaviorStatus.DESCRIPTOR.fields_by_name
-        behaviors = {b: api.BehaviorStatus(**{name: own[name] for name in names}) for b, own in status["behaviors"].items()}
+        behaviors = {
+            b: api.BehaviorStatus(**{name: own[name] for name in names}) for b, own in status["behaviors"].items()
+        }
         head = {name: status[name] for name in ("run", "state", "games")}
         return api.Status(**head, behaviors=behaviors, json=json.dumps(status))
 
@@ -114,7 +116,9 @@ def _handlers(control: Control, token: str) -> grpc.GenericRpcHandler:
     for method in SERVICE.methods:
         kind = grpc.unary_stream_rpc_method_handler if method.server_streaming else grpc.unary_unary_rpc_method_handler
         request, reply = (getattr(api, message.name) for message in (method.input_type, method.output_type))
-        handlers[method.name] = kind(guarded(getattr(control, method.name)), request.FromString, reply.SerializeToString)
+        handlers[method.name] = kind(
+            guarded(getattr(control, method.name)), request.FromString, reply.SerializeToString
+        )
     return grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)
 
 

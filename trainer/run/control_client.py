@@ -40,7 +40,9 @@ class LiveRun:
                 raise FileNotFoundError
             return cls(str(folder.path), where["address"], token, where["certificate"] and Path(where["certificate"]))
         except PermissionError:
-            raise NotLive(f"only the user who started {folder.path} may read its token. Run this as that user.") from None
+            raise NotLive(
+                f"only the user who started {folder.path} may read its token. Run this as that user."
+            ) from None
         except (OSError, ValueError, KeyError):
             raise NotLive(f"{folder.path} is not running. Start it with `trainer serve --resume`.") from None
 
@@ -60,7 +62,10 @@ class LiveRun:
         try:
             with self._channel() as channel:
                 kind = channel.unary_stream if method.server_streaming else channel.unary_unary
-                yield kind(f"/{SERVICE.full_name}/{name}", request.SerializeToString, reply.FromString), request(**fields)
+                yield (
+                    kind(f"/{SERVICE.full_name}/{name}", request.SerializeToString, reply.FromString),
+                    request(**fields),
+                )
         except grpc.RpcError as error:
             if error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED):
                 raise NotLive(f"{self.name} does not answer on {self.address}: {error.details()}") from None
@@ -71,6 +76,8 @@ class LiveRun:
         if self.certificate is None:
             return grpc.insecure_channel(self.address, options)
         try:
-            return grpc.secure_channel(self.address, grpc.ssl_channel_credentials(self.certificate.read_bytes()), options)
+            return grpc.secure_channel(
+                self.address, grpc.ssl_channel_credentials(self.certificate.read_bytes()), options
+            )
         except OSError as error:
             raise TrainerError(f"cannot read the certificate {self.certificate}: {error.strerror}.") from None

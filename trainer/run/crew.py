@@ -145,5 +145,9 @@ class Crew:
         parameters = self._standing.get(messages.SetParameters)
         frames = parameters.frames if isinstance(parameters, messages.SetParameters) else b""
         self.hands[plan.number] = lost.successor(plan, frames)
-        self._outbox[plan.number] = sorted(self._standing.values(), key=lambda order: not isinstance(order, messages.Cast))
-        return Report(number, warnings=[f"worker {number} was lost ({reason}). Starting worker {plan.number} in its place."])
+        self._outbox[plan.number] = sorted(
+            self._standing.values(), key=lambda order: not isinstance(order, messages.Cast)
+        )
+        return Report(
+            number, warnings=[f"worker {number} was lost ({reason}). Starting worker {plan.number} in its place."]
+        )

@@ -44,7 +44,11 @@ def export_run(
         try:
             checkpoint = newest if step is None and not best else find_checkpoint(folder, warn, step, name, best)
         except TrainerError as error:
-            model, at, failure = snapshots_at(folder, step, allowed).get(name) if step is not None else None, step, error
+            model, at, failure = (
+                snapshots_at(folder, step, allowed).get(name) if step is not None else None,
+                step,
+                error,
+            )
         else:
             model, at = build_model(checkpoint, name, allowed), checkpoint.manifest.behaviors[name].step
         if model and at is not None:

@@ -74,7 +74,9 @@ class League:
             except (Damaged, BadPush) as fault:
                 faults.append(str(fault))
         if faults:
-            self.observer.warn(f"{faults[0]}. {trainee.behavior} goes on without {len(faults)} of its {len(pool)} snapshots.")
+            self.observer.warn(
+                f"{faults[0]}. {trainee.behavior} goes on without {len(faults)} of its {len(pool)} snapshots."
+            )
         if not self.controller.pool(trainee.behavior).of_kind("recent"):
             self.snapshot(trainee)
 
@@ -115,10 +117,14 @@ class League:
         """While the run goes on. It lasts until the trainer stops."""
         owners = [owner] if owner else list(self.scenes)
         if not owners or not set(owners) <= self.scenes.keys():
-            raise TrainerError(f"{owner or 'no behaviour'} has no self-play here. Those that do: {', '.join(self.scenes) or 'none'}.")
+            raise TrainerError(
+                f"{owner or 'no behaviour'} has no self-play here. Those that do: {', '.join(self.scenes) or 'none'}."
+            )
         if len(owners) > 1:
             raise TrainerError(f"say which behaviour should face it, with --behavior: {', '.join(owners)}.")
-        others = sum(taken for (facing, name), (_, taken) in self._pins.items() if facing == owners[0] and name != model)
+        others = sum(
+            taken for (facing, name), (_, taken) in self._pins.items() if facing == owners[0] and name != model
+        )
         if not 0 <= share <= 1 - others + 1e-6:
             raise TrainerError(f"the share must be from 0 to {1 - others:g}, which other pinned opponents leave free.")
         source = self._open(model)

@@ -83,7 +83,9 @@ def play(settings: Settings, source: Source, limit: int | None, stop: Event, obs
 def infer(settings: Settings, service: Service, limit: int | None, stop: Event, observer: Observer) -> dict[str, Any]:
     start, folder = settings.checkpoint_settings, run_folder(settings)
     borrowed = start.initialize_from and not (start.resume and folder.is_used)
-    name = str(start.initialize_from) if borrowed else start.run_id + ("" if service.step is None else f"@{service.step}")
+    name = (
+        str(start.initialize_from) if borrowed else start.run_id + ("" if service.step is None else f"@{service.step}")
+    )
     source = open_source(name, start.results_dir, observer.warn, service.allow_code)
     if source.checkpoint and not borrowed:
         require_fitting_settings(source.checkpoint.manifest, settings, start.run_id)

@@ -42,7 +42,9 @@ class Progress:
         self.seconds.add(report.seconds, 1 / self.crew.active)
         for behavior, tally in report.tallies:
             if tally.episodes:
-                self.metrics[behavior].add_episodes(tally.episodes, self.roster.main[behavior].settings.trainer_type == "poca")
+                self.metrics[behavior].add_episodes(
+                    tally.episodes, self.roster.main[behavior].settings.trainer_type == "poca"
+                )
                 self.curriculum.record(behavior, "reward", tally.episodes.reward.tolist())
                 self.curriculum.record(behavior, "group_reward", tally.episodes.group_reward.tolist())
         for behavior in self.roster.teams if report.stats else ():
@@ -50,7 +52,9 @@ class Progress:
         for stat in report.stats:
             self.curriculum.record_stat(stat.name, [stat.value])
         for (side, rival, outcome), games in learner_views(report.results):
-            self.metrics[side.behavior].records[self._curve(side.behavior, rival.behavior, rival.policy)].add(outcome, games)
+            self.metrics[side.behavior].records[self._curve(side.behavior, rival.behavior, rival.policy)].add(
+                outcome, games
+            )
             if (rival.behavior, rival.policy) != (side.behavior, LIVE):  # Against itself it always scores a half.
                 whole, self._owed[side.behavior, outcome] = divmod(self._owed[side.behavior, outcome] + games, 1)
                 self.curriculum.record(side.behavior, "win_rate", [(outcome + 1) / 2] * int(whole))
@@ -117,7 +121,9 @@ class Progress:
         steps = sum(trainee.step for trainee in trainees.values())
         if steps - self._rated_at >= _STEPS_PER_RATING:
             self._rated_at = steps
-            self._ratings = {name: self.controller.standings.rating(name).value for name in trainees if name in self.controller}
+            self._ratings = {
+                name: self.controller.standings.rating(name).value for name in trainees if name in self.controller
+            }
         done = {name: trainee.step / max(1, trainee.settings.max_steps) for name, trainee in trainees.items()}
         if changes := self.curriculum.advance(done, self._ratings):
             for change in changes:

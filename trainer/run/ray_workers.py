@@ -90,7 +90,9 @@ class RayHand:
             raise TrainerError(f"worker {self.plan.number} failed:\n{error}") from None
         except ray.exceptions.RayError as error:
             if "ModuleNotFoundError" in str(error):
-                raise TrainerError("a Ray node lacks this package. Install selfplay-trainer[ray] on all nodes.") from None
+                raise TrainerError(
+                    "a Ray node lacks this package. Install selfplay-trainer[ray] on all nodes."
+                ) from None
             raise WorkerLost(type(error).__name__) from None
         if isinstance(report, TrainerError):
             raise report

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from mlagents_envs.base_env import BehaviorSpec
-
 from ghost.lineup import LIVE
 from trainer.config.schema import BehaviorSettings
 from trainer.errors import TrainerError
@@ -89,7 +87,9 @@ class Roster:
         learner = build_learner(replace(old.setup, settings=settings, seed=seed))
         if not wanted.from_scratch:
             set_weights(learner.actor, main.weights)
-        trainee = self.exploiters[main.behavior, name] = Trainee(main.behavior, learner, 0, self.crew, self.plan.workers, name)
+        trainee = self.exploiters[main.behavior, name] = Trainee(
+            main.behavior, learner, 0, self.crew, self.plan.workers, name
+        )
         trainee.publish()
 
     def _check(self, seen: Appearance, launched: bool) -> None:
@@ -112,11 +112,16 @@ class Roster:
             self.league.inherit(trainee, pool)
 
     def _learner(self, behavior: str, spec: PolicySpec, settings: BehaviorSettings) -> Learner:
-        for network in (spec.network, *(s.network_settings.to_spec() for s in settings.reward_signals.active().values())):
+        for network in (
+            spec.network,
+            *(s.network_settings.to_spec() for s in settings.reward_signals.active().values()),
+        ):
             require_permission(replace(spec, network=network), self.plan.allowed_code, behavior)
         users = {"gail": settings.reward_signals.gail, "cloning": settings.behavioral_cloning}
         order = self.plan.settings.env_settings.float_image_order
-        demos = {name: load_demonstrations(Path(user.demo_path), spec.scene, order) for name, user in users.items() if user}
+        demos = {
+            name: load_demonstrations(Path(user.demo_path), spec.scene, order) for name, user in users.items() if user
+        }
         seed = (self.plan.seed + zlib.crc32(behavior.encode())) % 2**32
         try:
             return build_learner(Setup(spec, settings, seed, self.device, demos))
@@ -130,7 +135,9 @@ class Roster:
         unity_model(on_cpu)  # Fails now, if ever, and not after hours of training.
         result, margin = (self_play.result, self_play.draw_margin) if self_play else (None, 0.0)
         deterministic = settings.network_settings.deterministic
-        self.crew.send(Cast(behavior, spec.scene, deterministic, result, margin, spec, acting_graph(on_cpu), self.device))
+        self.crew.send(
+            Cast(behavior, spec.scene, deterministic, result, margin, spec, acting_graph(on_cpu), self.device)
+        )
         trainee.publish()
         if self_play:
             self.league.enter(trainee, self_play.pinned)

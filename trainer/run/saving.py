@@ -54,7 +54,9 @@ class Saver:
             curriculum=curriculum,
             status=dict(status),
         )
-        ghosts = [(b, ghost.name, ghost.contents) for b, ghost in controller.ghosts() if not isinstance(ghost.contents, bytes)]
+        ghosts = [
+            (b, ghost.name, ghost.contents) for b, ghost in controller.ghosts() if not isinstance(ghost.contents, bytes)
+        ]
         return self.thread.submit(lambda: self._write(manifest, trainees, ghosts, final_models))  # type: ignore[arg-type]
 
     def _write(

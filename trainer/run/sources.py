@@ -41,7 +41,9 @@ class Source:
 
     def misfit(self, behavior: str, scene: BehaviorSpec) -> TrainerError:
         if behavior not in self.models and len(self.models) > 1:
-            return TrainerError(f"{self.name} has {', '.join(self.models)}, but no behaviour {behavior}.\nName its .onnx.")
+            return TrainerError(
+                f"{self.name} has {', '.join(self.models)}, but no behaviour {behavior}.\nName its .onnx."
+            )
         model = self.models.get(behavior) or next(iter(self.models.values()))
         return TrainerError(
             f"{self.name} does not fit {behavior} (model -> scene: {'; '.join(model.info.misfits(scene))}).\n"
@@ -61,7 +63,9 @@ def build_model(checkpoint: Checkpoint, behavior: str, allowed: Collection[str])
     return unity_model(load_actor(checkpoint, behavior, allowed))
 
 
-def snapshot_model(folder: RunFolder, checkpoint: Checkpoint, behavior: str, name: str, allowed: Collection[str]) -> bytes:
+def snapshot_model(
+    folder: RunFolder, checkpoint: Checkpoint, behavior: str, name: str, allowed: Collection[str]
+) -> bytes:
     from trainer.export.model import unity_model
     from trainer.nets.actor import build_actor
     from trainer.store.policies import require_permission

@@ -75,7 +75,9 @@ def train(settings: Settings, service: Service, stop: threading.Event, observer:
         if service.metrics_port is not None:
             from trainer.run.prometheus import serve_metrics
 
-            stack.enter_context(serve_metrics(lambda: training.status, service.control_host, service.metrics_port, observer))
+            stack.enter_context(
+                serve_metrics(lambda: training.status, service.control_host, service.metrics_port, observer)
+            )
         try:
             return training.run()
         except Misfit:
@@ -110,7 +112,9 @@ def _check_before_writing(settings: Settings, service: Service, folder: RunFolde
         observer.notice(f"The earlier run was moved to {folder.move_aside()}.")
 
 
-def _checkpoint_to_resume(settings: Settings, service: Service, folder: RunFolder, observer: Observer) -> Checkpoint | None:
+def _checkpoint_to_resume(
+    settings: Settings, service: Service, folder: RunFolder, observer: Observer
+) -> Checkpoint | None:
     start = settings.checkpoint_settings
     if not (start.resume and folder.is_used):
         if start.resume:
@@ -125,7 +129,9 @@ def _checkpoint_to_resume(settings: Settings, service: Service, folder: RunFolde
 
 def _is_finished(checkpoint: Checkpoint, settings: Settings, observer: Observer) -> bool:
     stored = checkpoint.manifest.behaviors
-    limits = {name: (settings.for_behavior(name) or entry.behavior_settings()).max_steps for name, entry in stored.items()}
+    limits = {
+        name: (settings.for_behavior(name) or entry.behavior_settings()).max_steps for name, entry in stored.items()
+    }
     newcomers = settings.behaviors.keys() - stored.keys() - checkpoint.manifest.settings["behaviors"].keys()
     if newcomers or any(entry.step < limits[name] for name, entry in stored.items()):
         return False

@@ -51,7 +51,12 @@ def league_status(controller: GhostController, behavior: str) -> dict[str, Any]:
         "learning_teams": sorted(team for team in own_teams if lineup.roles[behavior, team].learns),  # type: ignore[index]
         "playing": list(dict.fromkeys(opponent_label(behavior, rival) for rival in rivals)),
         "snapshots": [
-            {"name": g.name, "kind": g.kind, "step": g.step, "rating": round(standings.rating(behavior, g.name).value, 1)}
+            {
+                "name": g.name,
+                "kind": g.kind,
+                "step": g.step,
+                "rating": round(standings.rating(behavior, g.name).value, 1),
+            }
             for g in controller.pool(behavior)
         ],
         "opponents": [
@@ -59,5 +64,7 @@ def league_status(controller: GhostController, behavior: str) -> dict[str, Any]:
             for (own, opponent), record in standings.totals.items()
             if own == behavior
         ],
-        "seats": [{"team": team, **counts(record)} for (own, team), record in standings.by_seat.items() if own == behavior],
+        "seats": [
+            {"team": team, **counts(record)} for (own, team), record in standings.by_seat.items() if own == behavior
+        ],
     }

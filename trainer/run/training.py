@@ -133,7 +133,12 @@ class Training:
             self.save(final_models=True)
 
     def _count(self, trainee: Trainee, tally: Tally) -> None:
-        behavior, settings, before, controller = trainee.behavior, trainee.settings, trainee.step, self.league.controller
+        behavior, settings, before, controller = (
+            trainee.behavior,
+            trainee.settings,
+            trainee.step,
+            self.league.controller,
+        )
         for name, steps in tally.steps.items():
             self.roster.find(behavior, name).count(steps, tally.rows[name])
         if settings.self_play:

@@ -45,7 +45,9 @@ class Troupe:
 
     def tally(self) -> Tally:
         actors, stores = self.actors, self.stores
-        steps, rows = ({name: getattr(store, count) for name, store in stores.items()} for count in ("closed", "appended"))
+        steps, rows = (
+            {name: getattr(store, count) for name, store in stores.items()} for count in ("closed", "appended")
+        )
         tally = Tally(actors.decisions, actors.waiting_decisions, steps, rows, drain(actors.ledger.episodes))
         actors.decisions = actors.waiting_decisions = 0
         for store in stores.values():

@@ -55,7 +55,9 @@ def _origin_at(
             return path
         # A config that names RUN/BEHAVIOR/checkpoint.pt goes on working once RUN is one of ours.
         if not checkpoint_paths(RunFolder(path.parent.parent)):
-            raise TrainerError(f"{behavior} should start from {name}, which does not exist.\nCorrect init_path, or remove it.")
+            raise TrainerError(
+                f"{behavior} should start from {name}, which does not exist.\nCorrect init_path, or remove it."
+            )
         numbered = re.search(r"-(\d+)$", path.stem)
         name, behavior, step = str(path.parent.parent), path.parent.name, int(numbered[1]) if numbered else None
     if (path / "manifest.json").exists():
@@ -65,7 +67,9 @@ def _origin_at(
         if not checkpoint_paths(folder) and (theirs := sorted(folder.path.glob("*/checkpoint.pt"))):
             files = {file.parent.name: file for file in theirs}
             chosen = _pick(behavior, files, name, observer, insist)
-            return chosen and (files[chosen] if step is None else files[chosen].with_name(f"{chosen}-{step}.pt")) or None
+            return (
+                (chosen and (files[chosen] if step is None else files[chosen].with_name(f"{chosen}-{step}.pt"))) or None
+            )
         checkpoint = find_checkpoint(folder, observer.warn, step)
     chosen = _pick(behavior, checkpoint.manifest.behaviors, name, observer, insist)
     return Stored(checkpoint, chosen) if chosen else None
@@ -90,7 +94,11 @@ def warm_start(
         _report(behavior, str(origin), _transplant_actor(donor, learner), ["the critic and the optimiser"], observer)
         return []
     entry = origin.checkpoint.manifest.behaviors[origin.behavior]
-    spec, settings, state = entry.policy_spec(), entry.behavior_settings(), origin.checkpoint.learner_state(origin.behavior)
+    spec, settings, state = (
+        entry.policy_spec(),
+        entry.behavior_settings(),
+        origin.checkpoint.learner_state(origin.behavior),
+    )
     for network in (spec.network, *(s.network_settings.to_spec() for s in settings.reward_signals.active().values())):
         require_permission(replace(spec, network=network), allowed, origin.checkpoint.path)
     old = build_learner(Setup(spec, settings.model_copy(update={"behavioral_cloning": None})))
@@ -99,7 +107,9 @@ def warm_start(
     surgery, fresh = Surgery(spec, learner.spec), []
     if outcome.changes or list(settings_differences(settings, learner.settings)):
         for name, network in learner.networks.items():
-            if name not in ("actor", "magnet") and (name not in old.networks or surgery.transplant(old.networks[name], network)):
+            if name not in ("actor", "magnet") and (
+                name not in old.networks or surgery.transplant(old.networks[name], network)
+            ):
                 fresh.append(f"{'parts of ' * (name in old.networks)}the {name} network")
         fresh.append("the optimiser")
     else:
@@ -137,7 +147,11 @@ def _report(behavior: str, origin: str, outcome: _Outcome, fresh: list[str], obs
     lines += [f"  new: {'; '.join(fresh)}"] if fresh else []
     observer.notice("\n".join(lines))
     if not exact:
-        why = "A goal hypernetwork cannot be widened exactly" if outcome.has_hypernetwork else "This change is no widening"
+        why = (
+            "A goal hypernetwork cannot be widened exactly"
+            if outcome.has_hypernetwork
+            else "This change is no widening"
+        )
         observer.warn(
             f"{behavior} will not act exactly as before: its outputs move by up to {outcome.drift:.2g}. "
             f"{why}, so expect a dip while it adapts."

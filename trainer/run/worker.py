@@ -113,7 +113,9 @@ class Worker:
                     replies[number].append((key, records[start : start + count].tobytes()))
                     start += count
             recorders.append(actions.record)
-        reset = [request.game for request, reply in zip(requests, replies, strict=True) if self.server.answer(request, reply)]
+        reset = [
+            request.game for request, reply in zip(requests, replies, strict=True) if self.server.answer(request, reply)
+        ]
 
         answered = time.monotonic()
         # gRPC's threads need the interpreter to send the replies. Bookkeeping then runs while the game computes.
@@ -207,7 +209,9 @@ class Worker:
 
     def _sweep(self, report: Report) -> None:
         """Lets go of lineups, and of retired ghosts, once no episode uses them."""
-        report.lineups_in_use = {serial for troupe in self.troupes.values() for serial in troupe.actors.lineups_in_use()}
+        report.lineups_in_use = {
+            serial for troupe in self.troupes.values() for serial in troupe.actors.lineups_in_use()
+        }
         kept = report.lineups_in_use | {WATCHING.serial, *sorted(self.stage.lineups)[-_RECENT_LINEUPS:]}
         self.stage.lineups = {serial: lineup for serial, lineup in self.stage.lineups.items() if serial in kept}
         for behavior, troupe in self.troupes.items():

@@ -123,7 +123,9 @@ def find_checkpoint(
             f"{folder.path} was written by mlagents-learn.\nGo on from its weights in a new run, with "
             f"--run-id NEW --initialize-from {folder.path}."
         )
-    raise TrainerError(f"{folder.path} has no checkpoint yet.\nTrain for longer, or ask a live run with `trainer save`.")
+    raise TrainerError(
+        f"{folder.path} has no checkpoint yet.\nTrain for longer, or ask a live run with `trainer save`."
+    )
 
 
 def write_checkpoint(

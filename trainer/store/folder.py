@@ -51,7 +51,9 @@ class RunFolder:
         if found := next((folder for folder in folders if (folder.path / "run_logs").is_dir() or folder.is_used), None):
             return found
         runs = sorted(logs.parent.name for logs in Path(results_dir).glob("*/run_logs"))
-        known = f"Runs there: {', '.join(runs[:20])}." if runs else "Give its path, or name its parent with --results-dir."
+        known = (
+            f"Runs there: {', '.join(runs[:20])}." if runs else "Give its path, or name its parent with --results-dir."
+        )
         raise TrainerError(f'there is no run "{run}" in {results_dir}.\n{known}')
 
     @property
@@ -112,7 +114,9 @@ class RunFolder:
                 f"another trainer is already using {self.path}.\nStop it with `trainer stop`, or choose another --run-id."
             ) from None
         except OSError as error:
-            raise TrainerError(f"cannot write to {self.path}: {error.strerror}.\nChoose another --results-dir.") from None
+            raise TrainerError(
+                f"cannot write to {self.path}: {error.strerror}.\nChoose another --results-dir."
+            ) from None
         try:
             yield
         finally:

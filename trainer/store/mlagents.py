@@ -53,7 +53,9 @@ def _read_policy(path: Path) -> dict[str, np.ndarray]:
         reason = error.strerror or str(error)
     except Exception:  # torch raises many kinds for a file that is not its own
         reason = "it holds no policy"
-    raise TrainerError(f"cannot read {path} as an ML-Agents checkpoint: {reason}.\nName a .pt file from its run folder.")
+    raise TrainerError(
+        f"cannot read {path} as an ML-Agents checkpoint: {reason}.\nName a .pt file from its run folder."
+    )
 
 
 def _renamed(stored: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -124,7 +124,9 @@ class GameServer:
         """Starts listening. Port 0 is replaced by a free one."""
         method = grpc.unary_unary_rpc_method_handler(partial(self._exchange, door))
         threads = ThreadPoolExecutor(limits.GAMES_PER_PORT + 1, thread_name_prefix="game")
-        server = grpc.server(threads, [grpc.method_handlers_generic_handler(_SERVICE, {"Exchange": method})], None, _OPTIONS)
+        server = grpc.server(
+            threads, [grpc.method_handlers_generic_handler(_SERVICE, {"Exchange": method})], None, _OPTIONS
+        )
         self._servers.append(server)
         try:
             for host in self.hosts:
