@@ -40,7 +40,9 @@ class Buffer:
         self.final = rollout.done & ~rollout.interrupted
         self.ended = to_device(self.final[rollout.next], device)
         self.extrinsic = rollout.reward + rollout.group_reward
+        self.heirs = np.arange(len(rollout))
         if self.groups:
+            self.heirs = self.groups.heirs(rollout)
             self.final = self.groups.all_ended(self.final)
             self.extrinsic += self.groups.mates_reward
         sent = game_range(self.continuous, spec.squashed)

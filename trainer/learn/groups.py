@@ -44,3 +44,20 @@ class Groups:
     def all_ended(self, ended: np.ndarray) -> np.ndarray:
         """[rows]: nobody of the group plays on. An agent that dies earlier keeps a share in what the rest achieve."""
         return (ended[self.members] | (self.members == NO_ROW)).all(1)[self.moment]
+
+    def heirs(self, rollout: Rollout) -> np.ndarray:
+        """[rows]: whose return each step takes. Its own, unless its agent then dies and leaves a mate playing.
+
+        Mates that decide together earn the same return, so the survivor's is the truth about what the death was
+        worth. The critic's guess is the fallback, and a poor one, since it is never trained on a dead agent's view.
+        """
+        heirs, steps = np.arange(len(rollout)), np.flatnonzero(rollout.is_step)
+        ends = rollout.done[rollout.next[steps]]
+        longest_last = steps[np.lexsort((rollout.until[steps], ~ends))]
+        survivor = np.full(len(self.members), NO_ROW)
+        survivor[self.moment[longest_last]] = longest_last
+        dying = steps[ends]
+        mates = survivor[self.moment[dying]]
+        outlived = ~rollout.done[rollout.next[mates]] | (rollout.until[mates] > rollout.until[dying])
+        heirs[dying[outlived]] = mates[outlived]
+        return heirs

@@ -136,8 +136,11 @@ class Ppo(Learner):
         for k, (name, signal_settings) in enumerate(self.rewarded.items()):
             reward = rewards[name].cpu().numpy() if name in rewards else signal_settings.strength * buffer.extrinsic
             final = buffer.final & (not self.is_endless(name))
+            # A learned reward is each agent's own, so it is not inherited.
+            rows = slice(None) if name in rewards else buffer.heirs
+            following, continues, gamma = rollout.next[rows], buffer.continues[rows], signal_settings.gamma
             returns[:, k] = lambda_returns(
-                reward, values[:, k], rollout.next, final, buffer.continues, signal_settings.gamma, self.given.lambd
+                reward[rows], values[:, k], following, final, continues, gamma, self.given.lambd
             )
             tag = f"Policy/{name.capitalize()}"
             self.note({f"{tag} Value Estimate": float(values[steps, k].mean())})

@@ -1,0 +1,1 @@
+"""What the tests share: small games, a loop without sockets, and the real process."""

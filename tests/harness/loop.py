@@ -1,0 +1,80 @@
+"""Plays and learns in one thread, with no sockets. A game gives a StepBatch from `reset` and from `step`."""
+
+import numpy as np
+from mlagents_envs.base_env import ActionSpec, BehaviorSpec
+
+from ghost.lineup import LIVE
+from trainer.config.loader import settings_from_plain
+from trainer.export.model import acting_graph
+from trainer.learn.algorithms import build_learner, policy_spec
+from trainer.learn.learner import Setup
+from trainer.nets.actor import weights_of
+from trainer.rollout.actors import Actors, Stage
+from trainer.rollout.forward import OnnxBackend
+from trainer.rollout.policies import NetworkPolicy, Sampler
+from trainer.rollout.store import RolloutStore, StorePlan
+from trainer.spec import StepBatch, sensor_spec
+
+
+def scene(*shapes, continuous=0, branches=(2,), goal=None):
+    sensors = [sensor_spec(f"sensor {k}", shape, goal=k == goal) for k, shape in enumerate(shapes)]
+    return BehaviorSpec(sensors, ActionSpec(continuous, tuple(branches)))
+
+
+def behavior_settings(**given):
+    return settings_from_plain({"behaviors": {"Toy": {"trainer_type": "ppo", **given}}}).settings.behaviors["Toy"]
+
+
+def new_learner(spec, seed=0, demonstrations=None, **given):
+    settings = behavior_settings(**given)
+    return build_learner(Setup(policy_spec(spec, settings), settings, seed, demonstrations=demonstrations or {}))
+
+
+def batch(observations, agent=None, choices=2, **columns):
+    """Columns that are left out are zero, and scalars are repeated."""
+    rows = len(observations[0])
+    kinds = dict.fromkeys(("game", "team", "group"), np.int64) | {"done": bool, "interrupted": bool}
+    kinds |= {"reward": np.float32, "group_reward": np.float32}
+    filled = {name: np.full(rows, columns.get(name, 0), kind) for name, kind in kinds.items()}
+    return StepBatch(
+        **filled,
+        agent=np.arange(rows) if agent is None else np.asarray(agent, np.int64),
+        allowed=np.array(columns.get("allowed", np.ones((rows, choices))), bool),
+        observations=[np.asarray(seen, np.float32) for seen in observations],
+    )
+
+
+class Loop:
+    def __init__(self, game, learner, seed=0):
+        self.game, self.learner, self.step = game, learner, 0
+        spec, settings = learner.spec, learner.settings
+        self.actors = Actors("Toy", spec.scene, Stage(), None, spec.network.memory_size)
+        self._backend = OnnxBackend(acting_graph(learner.actor))
+        self._sampler = Sampler(spec.actions, spec.squashed, False, np.random.default_rng(seed))
+        plan = StorePlan(learner.quota, settings.time_horizon, learner.sequence_length, settings.trainer_type == "poca")
+        self.store = self.actors.stores[self.publish()] = RolloutStore(plan)
+        self._steps = game.reset()
+
+    def publish(self):
+        network = self._backend.load(weights_of(self.learner.actor))
+        return self.actors.set_policy(LIVE, NetworkPolicy(network, self._sampler, self.actors.memory_size))
+
+    def gather(self):
+        while not self.store.full:
+            self.actors.stage.tick += 1
+            actions = self.actors.act(self._steps)
+            actions.record()
+            self._steps = self.game.step(actions.continuous, actions.discrete)
+        self.actors.ledger.episodes.clear()
+        rollout = self.actors.take(LIVE)
+        self.step += rollout.steps
+        return rollout
+
+    def train(self, steps):
+        """Returns the last update's statistics."""
+        stats = {}
+        while self.step < steps:
+            stats = self.learner.update(self.gather(), self.step)
+            self.store.version = self.learner.updates
+            self.publish()
+        return stats
