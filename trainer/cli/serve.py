@@ -1,7 +1,5 @@
 """`trainer serve`: the main job."""
 
-import atexit
-import gc
 import os
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,6 +8,7 @@ from typing import Any
 import click
 
 from trainer.cli import options, output
+from trainer.cli.tuning import tune_process
 from trainer.errors import TrainerError
 
 _FILE = click.Path(path_type=Path, readable=False)
@@ -60,9 +59,7 @@ def command(config_argument: Path | None, config: Path | None, **given: Any) -> 
         raise TrainerError("--workers counts Ray workers. Add --ray local, or use --num-envs for more players here.")
     if bool(given["tls_cert"]) != bool(given["tls_key"]):
         raise TrainerError("--tls-cert and --tls-key go together. Give both.")
-    # Imports make a million objects that never die. Collecting among them would slow the start, and later stall games.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    tune_process()
     display = Display(keep_stdout=given["as_json"])
     with stop_on_signals(display) as stop, ExitStack() as stack:
         from trainer.run.plan import Service, named_code

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from trainer.experience import NO_ROW
 from trainer.nets.actor import float_tensor
+from trainer.nets.encoders import SideBySide
 from trainer.nets.layers import Sequences
 
 
@@ -16,7 +17,15 @@ def to_device(values: np.ndarray, device: torch.device) -> Tensor:
     return torch.from_numpy(np.require(values, np.float32 if values.dtype.kind == "f" else None, "CW")).to(device)
 
 
+def side_by_side(observations: list[Tensor]) -> list[Tensor]:
+    if len(observations) < 2 or any(seen.dim() != 2 for seen in observations):
+        return observations
+    return SideBySide(torch.cat(observations, 1), [seen.shape[1] for seen in observations])
+
+
 def gather(observations: Sequence[Tensor], rows: Tensor) -> list[Tensor]:
+    if isinstance(observations, SideBySide):
+        return SideBySide(observations.whole.index_select(0, rows), observations.widths)
     return [float_tensor(seen.index_select(0, rows)) for seen in observations]
 
 

@@ -74,10 +74,9 @@ class Buffer:
         members = self.groups.members[moments]
         members = members[:, (members != NO_ROW).any(0)]
         mates = np.setdiff1d(members[members != NO_ROW], rows)
-        if len(mates):
-            more = gather(self.normalized, to_device(mates, self.device))
-            seen = [torch.cat(parts) for parts in zip(seen, more, strict=True)]
         distinct = np.concatenate([rows, mates])
+        if len(mates):
+            seen = gather(self.normalized, to_device(distinct, self.device))
         place = np.full(len(self.rollout) + 1, NO_ROW)
         place[distinct] = np.arange(len(distinct))
         numbers = (to_device(x, self.device) for x in (place[members], moment, place[rows]))

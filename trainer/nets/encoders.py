@@ -16,6 +16,14 @@ from trainer.nets.vision import ImageEncoder
 from trainer.spec import NetworkSpec, is_goal, sensor_kind
 
 
+class SideBySide(list[Tensor]):
+    """Vector observations as views of one matrix, which spares each network that reads them from joining them."""
+
+    def __init__(self, whole: Tensor, widths: Sequence[int]) -> None:
+        super().__init__(whole.split(list(widths), 1))
+        self.whole, self.widths = whole, widths
+
+
 def _joined(parts: Sequence[Tensor]) -> Tensor:
     return parts[0] if len(parts) == 1 else torch.cat(list(parts), 1)
 
@@ -47,7 +55,10 @@ class SensorEncoder(nn.Module):
         encoded = {
             k: self.sensors[str(k)](observations[k]) if str(k) in self.sensors else observations[k] for k in self.fixed
         }
-        features = [_joined(list(encoded.values()))] if encoded else []
+        if isinstance(observations, SideBySide):
+            features = [observations.whole]
+        else:
+            features = [_joined(list(encoded.values()))] if encoded else []
         if self.attention:
             features.append(self.attention(observations, features[0] if features else None))
         return _joined(features), _joined([encoded[k] for k in self.goals]) if self.goals else None

@@ -1,6 +1,6 @@
 """Plays one behaviour across all games and teams, with one network pass per policy in use."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count, pairwise
 from typing import NamedTuple
@@ -11,14 +11,14 @@ from mlagents_envs.base_env import BehaviorSpec
 from ghost.lineup import LIVE, Lineup, Role, Seat
 from trainer.experience import NO_ROW, Rollout
 from trainer.rollout.episodes import Ledger
-from trainer.rollout.policies import NetworkPolicy, Policy
+from trainer.rollout.policies import Draw, NetworkPolicy, Policy
 from trainer.rollout.screening import Screen
+from trainer.rollout.seating import EVERY, Rows, Seating, as_run, out_of_order, split_by
 from trainer.rollout.slots import NOBODY, Slots, keys_of
 from trainer.rollout.store import Choices, RolloutStore
 from trainer.spec import StepBatch
 
 WATCHING = Lineup(-2, default=Role(LIVE, False))
-_EVERY = slice(None)
 
 
 @dataclass
@@ -53,6 +53,8 @@ class Actors:
         self.stores: dict[int, RolloutStore] = {}
         self._policies: dict[int, Policy] = {}
         self._new_handle = count()
+        self._steady: Seating | None = None
+        self._roll_call = b""
 
     def set_policy(self, name: str, policy: Policy) -> int:
         if name not in self.handles:
@@ -79,92 +81,112 @@ class Actors:
         self._forget(self.slots.of_game(game))
 
     def act(self, steps: StepBatch) -> Actions:
+        # Most messages bring the same agents as the one before, all in mid-episode, and need no seating anew.
+        roll_call = b"".join([column.tobytes() for column in (steps.game, steps.agent, steps.group, steps.done)])
+        if self._steady and roll_call == self._roll_call:
+            return self._act(steps, self._steady, self.screen.clean(steps))
         if (surplus := self.slots.surplus(self.stage.games)) is not None:
             self._forget(surplus)
         keys = keys_of(steps.game, steps.agent).tolist()
-        cuts = [] if len(set(keys)) == len(keys) else list(_out_of_order(keys, steps.done.tolist()))
-        if not cuts:
-            return self._act(steps, keys)
+        cuts = [] if len(set(keys)) == len(keys) else list(out_of_order(keys, steps.done.tolist()))
         answers = []
-        for part in (slice(*bounds) for bounds in pairwise([0, *cuts, len(keys)])):
-            answers.append(self._act(steps.part(part), keys[part]))
+        for rows in (slice(*bounds) for bounds in pairwise([0, *cuts, len(keys)])):
+            part = steps.part(rows) if cuts else steps
+            bad = self.screen.clean(part)
+            seating = self._seat(part, keys[rows], bad)
+            answers.append(self._act(part, seating, bad))
+            if not cuts:
+                self._steady, self._roll_call = seating if seating.paying is EVERY else None, roll_call
+                return answers[0]
             answers[-1].record()
             self.stage.tick += 1
+        self._steady = None
         continuous, discrete, _ = zip(*answers, strict=True)
         return Actions(np.concatenate(continuous), np.concatenate(discrete), lambda: None)
 
-    def _act(self, steps: StepBatch, keys: list[int]) -> Actions:
-        slots, tick = self.slots, self.stage.tick
-        bad = self.screen.clean(steps)
-        at = slots.find(keys, tick)
+    def _seat(self, steps: StepBatch, keys: list[int], bad: np.ndarray | None) -> Seating:
+        """Ends episodes, starts others, and says who plays each entry."""
+        slots = self.slots
+        at = slots.find(keys)
         groups = keys_of(steps.game, steps.group) * (steps.group != 0)
-        store, previous, memory = slots.store[at], slots.row[at], slots.memory[at]
-        asking: np.ndarray | slice = _EVERY
+        store, last_rows = slots.store[at], slots.row[at]
+        asking: Rows = EVERY
         if np.count_nonzero(steps.done):
             asking = np.flatnonzero(~steps.done)
             self._end(steps, np.flatnonzero(steps.done & slots.playing[at]), at, bad)
         deciding = at[asking]
         slots.group[deciding] = groups[asking]
-        paying, paid = asking, deciding
+        paying, starting = asking, None
         if np.count_nonzero(playing := slots.playing[deciding]) < len(deciding):
             entries = np.arange(len(at))[asking]
-            starting, paying, paid = entries[~playing], entries[playing], deciding[playing]
+            starting, paying = entries[~playing], entries[playing]
             self._start(steps, starting, at[starting], groups[starting])
-            store[starting], previous[starting], memory[starting] = slots.store[at[starting]], NO_ROW, 0
-        sent, choices = self._decide(steps, asking, deciding, memory)
+            store[starting], last_rows[starting] = slots.store[at[starting]], NO_ROW
+        if asking is not EVERY:
+            store[steps.done & (last_rows == NO_ROW)] = NOBODY
+        return Seating(
+            at=at,
+            groups=groups,
+            asking=asking,
+            starting=starting,
+            paying=paying,
+            paid=as_run(at[paying]),
+            previous=None if paying is EVERY else last_rows,
+            waiting=int(np.count_nonzero(slots.waiting[deciding])),
+            by_policy=split_by(slots.policy[deciding], asking),
+            by_store=split_by(store, EVERY),
+        )
+
+    def _act(self, steps: StepBatch, seating: Seating, bad: np.ndarray | None) -> Actions:
+        slots, tick, at, asking = self.slots, self.stage.tick, seating.at, seating.asking
+        sent, choices = self._decide(steps, seating)
 
         def record() -> None:
-            self.ledger.pay(steps, paying, paid)
+            previous = slots.row[at] if seating.previous is None else seating.previous
+            self.ledger.pay(steps, seating.paying, seating.paid)
+            deciding, rows = at[asking], np.full(len(at), NO_ROW)
             self.decisions += len(deciding)
-            self.waiting_decisions += int(np.count_nonzero(slots.waiting[deciding]))
-            rows = np.full(len(at), NO_ROW)
-            for handle, target in self.stores.items():
-                mine = store == handle
+            self.waiting_decisions += seating.waiting
+            for handle, kept in seating.by_store.items():
+                if (store := self.stores.get(handle)) is None:
+                    continue
                 if bad is not None:
-                    target.abandon(previous[mine & bad], tick)
-                    mine &= ~bad
-                if asking is not _EVERY:
-                    mine &= ~steps.done | (previous != NO_ROW)
-                if np.count_nonzero(mine):
-                    kept = _as_run(mine)
-                    rows[kept] = target.append(steps, choices, kept, previous[kept], groups, tick)
-            slots.row[deciding] = rows[asking]
+                    store.abandon(previous[kept][bad[kept]], tick)
+                    kept = np.arange(len(at))[kept][~bad[kept]]
+                if len(before := previous[kept]):
+                    rows[kept] = store.append(steps, choices, kept, before, seating.groups, tick)
+            slots.row[deciding], slots.seen[at] = rows[asking], tick
 
         return Actions(sent[asking], choices.discrete[asking], record)
 
-    def _decide(
-        self, steps: StepBatch, asking: np.ndarray | slice, deciding: np.ndarray, memory: np.ndarray
-    ) -> tuple[np.ndarray, Choices]:
-        rows, (dimensions, branches) = len(steps), self.spec.action_spec
-        sent, continuous = np.zeros((2, rows, dimensions), np.float32)
-        discrete = np.zeros((rows, len(branches)), np.int64)
-        log_prob = np.zeros((rows, dimensions + len(branches)), np.float32)
-        handles = self.slots.policy[deciding]
-        in_use = sorted(set(handles.tolist()))
+    def _decide(self, steps: StepBatch, seating: Seating) -> tuple[np.ndarray, Choices]:
+        rows, memory = len(steps), self.slots.memory.take(seating.at, 0)
+        if seating.starting is not None:
+            memory[seating.starting] = 0
         # Our own networks share a sampler, which then draws for all of them at once.
-        sampler, heads, sampled = None, None, np.zeros(rows, bool)
-        for handle in in_use:
-            policy, own = self._policies[handle], _EVERY if len(in_use) == 1 else _as_run(handles == handle)
-            entries = own if asking is _EVERY else asking[own]  # type: ignore[index]
+        sampler, heads, fixed = None, None, []
+        for handle, entries in seating.by_policy.items():
+            policy = self._policies[handle]
             seen, size = [values[entries] for values in steps.observations], policy.memory_size
             if isinstance(policy, NetworkPolicy):
                 output, after = policy.network(seen, memory[entries, :size])
                 heads = np.zeros((rows, output.shape[1]), np.float32) if heads is None else heads
-                sampler, heads[entries], sampled[entries] = policy.sampler, output, True
+                sampler, heads[entries] = policy.sampler, output
             else:
-                sent[entries], discrete[entries], after = policy.act(
-                    seen, steps.allowed[entries], memory[entries, :size]
-                )
+                *actions, after = policy.act(seen, steps.allowed[entries], memory[entries, :size])
+                fixed.append((entries, actions))
             if size:
-                self.slots.memory[deciding[own], :size] = after
-        if sampler and heads is not None:
-            drawn = sampler.draw(heads, steps.allowed)
-            if np.count_nonzero(sampled) == len(deciding):
-                sent, discrete = drawn.sent, drawn.discrete
-            else:
-                sent[sampled], discrete[sampled] = drawn.sent[sampled], drawn.discrete[sampled]
-            continuous, log_prob = drawn.continuous, drawn.log_prob
-        return sent, Choices(memory[:, : self.memory_size], continuous, discrete, log_prob)
+                self.slots.memory[seating.at[entries], :size] = after
+        drawn = sampler.draw(heads, steps.allowed) if sampler and heads is not None else self._nothing_drawn(rows)
+        for entries, actions in fixed:
+            drawn.sent[entries], drawn.discrete[entries] = actions
+        return drawn.sent, Choices(memory[:, : self.memory_size], drawn.continuous, drawn.discrete, drawn.log_prob)
+
+    def _nothing_drawn(self, rows: int) -> Draw:
+        dimensions, branches = self.spec.action_spec
+        sent, continuous = np.zeros((2, rows, dimensions), np.float32)
+        log_prob = np.zeros((rows, dimensions + len(branches)), np.float32)
+        return Draw(sent, continuous, np.zeros((rows, len(branches)), np.int64), log_prob)
 
     def _end(self, steps: StepBatch, entries: np.ndarray, at: np.ndarray, bad: np.ndarray | None) -> None:
         slots, ended = self.slots, at[entries]
@@ -214,7 +236,7 @@ class Actors:
         return lineup.serial, handle, handle if role.learns else NOBODY, waiting
 
     def _forget(self, lost: np.ndarray) -> None:
-        slots = self.slots
+        slots, self._steady = self.slots, None
         for handle, store in self.stores.items():
             store.abandon(slots.row[lost[slots.store[lost] == handle]], self.stage.tick)
         self.broken_off += self._sides(lost[slots.playing[lost]])
@@ -223,19 +245,3 @@ class Actors:
     def _sides(self, some: np.ndarray) -> int:
         groups = self.slots.group[some[self.slots.lineup[some] != WATCHING.serial]]
         return int(np.count_nonzero(groups == 0)) + len(set(groups[groups != 0].tolist()))
-
-
-def _as_run(chosen: np.ndarray) -> np.ndarray | slice:
-    """A team's entries usually lie side by side, and a slice copies nothing."""
-    found = chosen.nonzero()[0]
-    return slice(found[0], found[-1] + 1) if found[-1] - found[0] < len(found) else found
-
-
-def _out_of_order(keys: list[int], done: list[bool]) -> Iterator[int]:
-    """Where to cut a batch so that in each part an agent has at most an ending followed by a decision."""
-    ended: dict[int, bool] = {}
-    for entry, (key, ending) in enumerate(zip(keys, done, strict=True)):
-        if key in ended and (ending or not ended[key]):
-            yield entry
-            ended.clear()
-        ended[key] = ending

@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ghost.results import Endings
+from trainer.rollout.seating import Rows
 from trainer.rollout.slots import Slots
 from trainer.spec import StepBatch
 
@@ -38,7 +39,7 @@ class Ledger:
         slots = self.slots
         slots.length[starting] = slots.earned[starting] = slots.group_earned[starting] = slots.last_reward[starting] = 0
 
-    def pay(self, steps: StepBatch, entries: np.ndarray | slice, paid: np.ndarray) -> None:
+    def pay(self, steps: StepBatch, entries: Rows, paid: Rows) -> None:
         slots, reward, group_reward = self.slots, steps.reward[entries], steps.group_reward[entries]
         slots.length[paid] += 1
         slots.earned[paid] += reward

@@ -17,8 +17,9 @@ _FORGIVEN = 0.1
 _WARNINGS = 5
 
 
-def _within(values: np.ndarray, bound: float) -> bool:
-    return values.dtype.kind != "f" or not values.size or bool(np.maximum.reduce(np.abs(values), None) <= bound)
+def _surely_within(values: np.ndarray, bound: float) -> bool:
+    """The sum of squares takes one call, where the largest magnitude takes two."""
+    return values.dtype.kind != "f" or bool(np.vdot(values, values) <= bound * bound)
 
 
 class Screen:
@@ -30,12 +31,15 @@ class Screen:
 
     def clean(self, steps: StepBatch) -> np.ndarray | None:
         """Zeroes bad values in the batch. Returns which entries had any, or None if all is well."""
-        rewards = np.abs(steps.reward) + np.abs(steps.group_reward)
-        if np.maximum.reduce(rewards) <= LARGEST_REWARD and all(
-            _within(x, LARGEST_OBSERVATION) for x in steps.observations
-        ):
+        rewards_fit = all(_surely_within(x, LARGEST_REWARD / 2) for x in (steps.reward, steps.group_reward))
+        clean = rewards_fit and all(_surely_within(x, LARGEST_OBSERVATION) for x in steps.observations)
+        bad = None if clean else self._zero_bad_values(steps)
+        if bad is None:
             self._strikes = max(0.0, self._strikes - _FORGIVEN)
-            return None
+        return bad
+
+    def _zero_bad_values(self, steps: StepBatch) -> np.ndarray | None:
+        rewards = np.abs(steps.reward, dtype=np.float64) + np.abs(steps.group_reward)
         bad, faults = np.zeros(len(steps), bool), []
         for k, (sensor, seen) in enumerate(zip(self.sensors, steps.observations, strict=True)):
             wrong = ~(np.abs(seen) <= LARGEST_OBSERVATION)
@@ -52,6 +56,8 @@ class Screen:
             faults.append(f"agent {steps.agent[entry]} sent the {kind} {value:g}")
             steps.reward, steps.group_reward = (np.where(wrong, 0, x) for x in (steps.reward, steps.group_reward))
             bad |= wrong
+        if not faults:
+            return None
         self._report(f"{self.behavior}: {faults[0].replace(' nan', ' NaN')}")
         return bad
 

@@ -59,14 +59,12 @@ class Slots:
     def __len__(self) -> int:
         return len(self._by_key)
 
-    def find(self, keys: list[int], tick: int) -> np.ndarray:
+    def find(self, keys: list[int]) -> np.ndarray:
         found = list(map(self._by_key.get, keys))
         if None in found:
             found = [self._claim(key) if slot is None else slot for key, slot in zip(keys, found, strict=True)]
-        slots = np.array(found)
-        self.seen[slots] = tick
         self._busiest = max(self._busiest, len(keys))
-        return slots
+        return np.array(found)
 
     def widen_memory(self, size: int) -> None:
         self.memory = np.pad(self.memory, ((0, 0), (0, max(0, size - self.memory.shape[1]))))

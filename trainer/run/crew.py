@@ -28,12 +28,13 @@ class Hand(Protocol):
 class LocalHand:
     """Plays in the caller's thread, so a lone editor pays for no hand-over."""
 
-    def __init__(self, plan: WorkerPlan, parameters: bytes) -> None:
+    def __init__(self, plan: WorkerPlan, parameters: bytes, alone: bool = True) -> None:
         self.plan, self.worker = plan, Worker(plan, parameters)
+        self._share = 0.5 if alone else 0.1  # of a slice; other workers' reports wait while this one plays
         self._task: tuple[list[Order], float] = ([], 0.0)
 
     def begin(self, orders: list[Order], seconds: float) -> None:
-        self._task = orders, seconds / 10  # Short, since other workers' reports wait meanwhile.
+        self._task = orders, seconds * self._share
 
     def finish(self) -> Report:
         return self.worker.play(*self._task)

@@ -165,7 +165,7 @@ def _hands(plan: RunPlan, games: WorkerPlan, parameters: bytes, stack: ExitStack
     remote = replace(games, env=env, port=None, watch_port=None, beside_learner=False, batches=2**30)
     hands: list[Hand] = []
     if games.port is not None or games.watch_port is not None:
-        hands.append(LocalHand(replace(games, players=range(0), number=service.workers), parameters))
+        hands.append(LocalHand(replace(games, players=range(0), number=service.workers), parameters, alone=False))
     for k in range(service.workers):
         hands.append(RayHand(cluster, replace(remote, number=k, players=range(k * count, (k + 1) * count)), parameters))
     return hands

@@ -2,7 +2,8 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from trainer.rollout.actors import WATCHING, Stage
 from trainer.rollout.episodes import drain
 from trainer.rollout.store import RolloutStore
 from trainer.run import messages
+from trainer.run.baton import Baton
 from trainer.run.doors import Doors
 from trainer.run.messages import Appearance, Order, Report, Sighting, WorkerPlan
 from trainer.run.troupe import Troupe
@@ -39,7 +41,12 @@ class Worker:
         self._arrived: list[Request | Joined | Left] = []
         self._batches = 0
         self._seconds_per_row = 0.0
-        self._not_before = 0.0
+        self._answer_began = self._not_before = 0.0
+        self._unrecorded: list[Callable[[], None]] = []
+        self._baton = Baton()
+        if not plan.repeatable:
+            self.server.shortcut = partial(self._baton.borrow, self._answer_directly)
+            self.server.after_shortcut = partial(self._baton.borrow, self._record)
 
     def play(self, orders: Iterable[Order], seconds: float) -> Report:
         """Follows the orders, then plays until there is something to tell or the time is up."""
@@ -50,8 +57,9 @@ class Worker:
             requests, due = self._requests(left)
             if requests:
                 self._answer(requests)
-                self._batches += 1
-                due |= self._batches >= self.plan.batches or any(store.full for store in self._stores())
+                self._let_replies_leave()
+                self._record()
+                due |= self._is_due(self._batches)
         report = self._report
         if (due and not report.sightings) or not self.plan.repeatable:
             self._count(report)
@@ -69,41 +77,62 @@ class Worker:
 
     def _requests(self, timeout: float) -> tuple[list[Request], bool]:
         """The steps to answer now, and whether anything happened that the trainer should hear at once."""
-        began = time.monotonic()
-        arrived = [*self._arrived, *self.server.waiting(0 if self._arrived else timeout)]
+        seconds = self._report.seconds
+        began, acting_before = time.monotonic(), seconds.acting
+        with self._baton.lent():
+            arrived = [*self._arrived, *self.server.waiting(0 if self._arrived else timeout)]
         self._arrived.clear()
+        self._record()
         now = time.monotonic()
         if self.stage.games or arrived:
-            decoding = sum(item.decoding_s for item in arrived if isinstance(item, Request))
-            self._report.seconds.game += max(0.0, now - began - decoding)
-            self._report.seconds.acting += min(decoding, now - began)
+            waited = max(0.0, now - began - (seconds.acting - acting_before))
+            decoding = min(waited, sum(item.decoding_s for item in arrived if isinstance(item, Request)))
+            seconds.game += waited - decoding
+            seconds.acting += decoding
         if arrived and now < self._not_before:
             time.sleep(self._not_before - now)
             arrived += self.server.waiting(0)
-            self._report.seconds.learning += time.monotonic() - now
+            seconds.learning += time.monotonic() - now
         requests, news = [], False
         for item in arrived:
             if not isinstance(item, Request):
                 self._meet_or_part(item)
                 news |= isinstance(item, Left)
             elif self.server.is_connected(item.game):
-                known = self._admitted[item.game.id]
-                if all(key in known for part in item.parts for key, _ in part.asking):
+                if self._is_admitted(item):
                     requests.append(item)
                 else:
                     self._hold(item)
                     news = True
         return requests, news
 
+    def _is_admitted(self, request: Request) -> bool:
+        known = self._admitted.get(request.game.id, ())
+        return all(key in known for part in request.parts for key, _ in part.asking)
+
+    def _is_due(self, batches: int) -> bool:
+        return batches >= self.plan.batches or any(store.full for store in self._stores())
+
+    def _answer_directly(self, request: Request) -> bool:
+        """A lone game has nothing to be batched with, so the thread that it called on saves two hand-overs."""
+        self._record()
+        if self.stage.games != 1 or self._is_due(self._batches + 1) or time.monotonic() < self._not_before:
+            return False
+        if not (self._is_admitted(request) and self.server.is_connected(request.game)):
+            return False
+        self._report.seconds.acting += request.decoding_s
+        self._answer([request])
+        return True
+
     def _answer(self, requests: list[Request]) -> None:
         began = time.monotonic()
         self.stage.tick += 1
+        self._batches += 1
         parts: dict[str, list[tuple[int, Part]]] = defaultdict(list)
         for number, request in enumerate(requests):
             for part in request.parts:
                 parts[part.behavior].append((number, part))
         replies: list[list[tuple[str, bytes]]] = [[] for _ in requests]
-        recorders = []
         for behavior, shares in parts.items():
             troupe = self.troupes[behavior]
             actions = troupe.actors.act(StepBatch.join([part.steps for _, part in shares]))
@@ -112,27 +141,32 @@ class Worker:
                 for key, count in part.asking:
                     replies[number].append((key, records[start : start + count].tobytes()))
                     start += count
-            recorders.append(actions.record)
-        reset = [
-            request.game for request, reply in zip(requests, replies, strict=True) if self.server.answer(request, reply)
-        ]
+            self._unrecorded.append(actions.record)
+        for request, reply in zip(requests, replies, strict=True):
+            self._report.stats += [] if request.game.door.watching else request.stats
+            if self.server.answer(request, reply):
+                self._unrecorded.append(partial(self._forget, request.game))
+        self._answer_began = began
+        self._report.seconds.acting += time.monotonic() - began
 
-        answered = time.monotonic()
-        # gRPC's threads need the interpreter to send the replies. Bookkeeping then runs while the game computes.
-        self._arrived += self.server.waiting(_SENDING_S)
-        yielded = time.monotonic() - answered
+    def _record(self) -> None:
+        """The bookkeeping for the last answer, which is done while the games compute."""
+        if not self._unrecorded:
+            return
+        began, tasks, self._unrecorded = time.monotonic(), self._unrecorded, []
         rows = sum(store.appended for store in self._stores()) if self._seconds_per_row else 0
-        for record in recorders:
-            record()
+        for task in tasks:
+            task()
         if self._seconds_per_row:
             rows = sum(store.appended for store in self._stores()) - rows
-            self._not_before = began + min(_LONGEST_PACE_S, rows * self._seconds_per_row)
-        for request in requests:
-            self._report.stats += [] if request.game.door.watching else request.stats
-        for game in reset:
-            self._forget(game)
-        self._report.seconds.acting += time.monotonic() - began - yielded
-        self._report.seconds.game += yielded
+            self._not_before = self._answer_began + min(_LONGEST_PACE_S, rows * self._seconds_per_row)
+        self._report.seconds.acting += time.monotonic() - began
+
+    def _let_replies_leave(self) -> None:
+        """gRPC's threads need the interpreter to send them."""
+        began = time.monotonic()
+        self._arrived += self.server.waiting(_SENDING_S)
+        self._report.seconds.game += time.monotonic() - began
 
     def _hold(self, request: Request) -> None:
         game, appearances = request.game, []

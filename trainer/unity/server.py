@@ -4,7 +4,7 @@ import re
 import socket
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -112,6 +112,9 @@ class GameServer:
         self.num_areas, self.float_image_order = num_areas, float_image_order
         self.parameters = b""
         self.resets = 0
+        # May answer a step on the thread that it came in on, and then hears when the reply has left.
+        self.shortcut: Callable[[Request], object] = lambda request: False
+        self.after_shortcut: Callable[[], object] = lambda: None
         self.doors: list[Door] = []
         self._servers: list[grpc.Server] = []
         self._inbox: SimpleQueue[Request | Joined | Left] = SimpleQueue()
@@ -217,7 +220,7 @@ class GameServer:
     def _exchange(self, door: Door, data: bytes, context: grpc.ServicerContext) -> bytes:
         peer = context.peer()
         try:
-            return self._serve(door, peer, data)
+            return self._serve(door, peer, data, context)
         except (ProtocolError, DecodeError) as error:
             fault = str(error) if isinstance(error, ProtocolError) else "it sent bytes that are not Unity's protocol"
             if game := door.games.get(peer):
@@ -226,7 +229,7 @@ class GameServer:
                 self._inbox.put(Left(door, None, fault, refused=True))
             return STOP
 
-    def _serve(self, door: Door, peer: str, data: bytes) -> bytes:
+    def _serve(self, door: Door, peer: str, data: bytes, context: grpc.ServicerContext) -> bytes:
         if len(data) > limits.MESSAGE_BYTES:
             raise ProtocolError(
                 f"it sent a message of {len(data) / 2**20:.0f} MiB; the limit is {limits.MESSAGE_BYTES >> 20} MiB. "
@@ -259,7 +262,10 @@ class GameServer:
             if game.request:
                 raise ProtocolError("it sent a step before its last one was answered")
             game.request, game.silent_since = request, None
-        self._inbox.put(request)
+        if self.shortcut(request):
+            context.add_callback(self.after_shortcut)
+        else:
+            self._inbox.put(request)
         reply = request.reply.get()
         game.steps += 1
         game.request, game.silent_since = None, time.monotonic()
