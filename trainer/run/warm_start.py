@@ -68,8 +68,8 @@ def _origin_at(
             files = {file.parent.name: file for file in theirs}
             chosen = _pick(behavior, files, name, observer, insist)
             return (
-                (chosen and (files[chosen] if step is None else files[chosen].with_name(f"{chosen}-{step}.pt"))) or None
-            )
+                chosen and (files[chosen] if step is None else files[chosen].with_name(f"{chosen}-{step}.pt"))
+            ) or None
         checkpoint = find_checkpoint(folder, observer.warn, step)
     chosen = _pick(behavior, checkpoint.manifest.behaviors, name, observer, insist)
     return Stored(checkpoint, chosen) if chosen else None

@@ -120,6 +120,7 @@ class GameServer:
         self._inbox: SimpleQueue[Request | Joined | Left] = SimpleQueue()
         self._ids = count()
         self._closed = False
+        self._attended = threading.Event()
         self._membership = threading.Lock()
         self._image_helpers = ThreadPoolExecutor(thread_name_prefix="png")
 
@@ -151,6 +152,8 @@ class GameServer:
 
     def waiting(self, timeout: float) -> list[Request | Joined | Left]:
         """All that has come in. It blocks only while there is nothing, so a lone game never waits for company."""
+        if not self._attended.is_set():
+            self._attended.set()
         try:
             arrived = [self._inbox.get(timeout=timeout)]
         except Empty:
@@ -199,6 +202,7 @@ class GameServer:
         """Tells every game to stop, now or at its next call."""
         with self._membership:
             self._closed = True
+        self._attended.set()
         for game in self.games:
             if request := game.request:
                 request.reply.put(STOP)
@@ -237,6 +241,8 @@ class GameServer:
             )
         message = columns_pb2.Envelope.FromString(data)
         game = door.games.get(peer)
+        if game is None:
+            self._attended.wait()  # Players load while the trainer does, but begin only once it can answer.
         if message.header.status != 200 or self._closed:
             if game:
                 self.dismiss(game, None)
