@@ -102,7 +102,8 @@ class GhostController:
 
     def meet(self, seats: list[Seat]) -> None:
         """Takes in seats that a game has shown."""
-        self.seats += [seat for seat in seats if seat not in self.seats and seat.behavior in self]
+        new = [seat for seat in seats if seat not in self.seats and seat.behavior in self]
+        self.seats += sorted(new, key=lambda seat: seat.team)
         if self.learning_team is None and self.seats:
             self.learning_team = self.teams[0]
         self._publish()

@@ -1,15 +1,68 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from tests.harness.desk import Desk
+from tests.harness.process import preload
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+preload()
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"desk", "trained"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
+def need(present, what):
+    """CI sets REQUIRE_ALL, so that nothing is skipped there."""
+    if not present:
+        (pytest.fail if os.environ.get("REQUIRE_ALL") else pytest.skip)(f"needs {what}")
+    return present
 
 
 @pytest.fixture(scope="session")
 def shared():
-    if not SHARED.is_dir():
-        if os.environ.get("REQUIRE_SHARED"):
-            pytest.fail(f"{SHARED} is missing, and REQUIRE_SHARED is set")
-        pytest.skip("needs the public test files in ../shared")
+    need(SHARED.is_dir(), "the public test files in ../shared")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    return need(
+        next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None), "Chromium"
+    )
+
+
+@pytest.fixture
+def desk(tmp_path):
+    made = Desk(tmp_path)
+    yield made
+    made.close()
+
+
+@pytest.fixture(scope="session")
+def _trained_once(tmp_path_factory):
+    from tests.harness.desk import config
+
+    made = Desk(tmp_path_factory.mktemp("trained"))
+    made.train(config(checkpoint_interval=1000), "--serial", steps=4000)
+    return made.folder().path
+
+
+@pytest.fixture
+def trained(desk, _trained_once):
+    """A desk whose "run" has learned the duel in 4,000 steps, with a checkpoint every 1,000."""
+    shutil.copytree(_trained_once, desk.folder().path)
+    return desk

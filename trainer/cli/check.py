@@ -6,12 +6,12 @@ from pathlib import Path
 
 import click
 
-from trainer.cli import output
+from trainer.cli import options, output
 from trainer.errors import TrainerError
 
 
 @click.command("check")
-@click.argument("config", required=False, type=click.Path(path_type=Path, readable=False))
+@click.argument("config", required=False, type=options.FILE)
 @click.option("--json", "as_json", is_flag=True, help="Print the settings as JSON.")
 @click.option("--schema", is_flag=True, help="Print the JSON Schema of config files, for editors.")
 def command(config: Path | None, as_json: bool, schema: bool) -> None:

@@ -6,10 +6,10 @@ import sys
 
 import click
 
-from trainer.cli import output
+from trainer.cli import output, steer
 from trainer.errors import TrainerError
 
-_MODULES = ("serve", "check")
+_MODULES = ("serve", "init", "check", "status", "export", "eval", "exploit", "watch", "report", "inspect")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -30,7 +30,7 @@ def main() -> None:
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     for name in _MODULES:
         group.add_command(importlib.import_module(f"trainer.cli.{name}").command)
-    for command in ():
+    for command in steer.COMMANDS:
         group.add_command(command)
     try:
         group(prog_name="trainer")

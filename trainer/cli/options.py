@@ -1,12 +1,27 @@
 """Options that several commands share."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+FILE = click.Path(path_type=Path, readable=False)
+
+
+class Count(click.IntRange):
+    """A whole number, which may be written as in a config: 5e6 or 5_000_000."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        with suppress(ValueError):
+            value = int(float(value)) if float(value).is_integer() and float(value) < 2**53 else value
+        return super().convert(value, param, ctx)
+
+
+games = click.option("--games", type=Count(1), default=200, show_default=True, help="The fewest games for each pair.")
 results_dir = click.option("--results-dir", default="results", show_default=True, help="The folder that holds runs.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print only JSON on standard output.")
 allow_code = click.option(

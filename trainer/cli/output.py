@@ -1,7 +1,7 @@
 """What commands print. Results go to standard output; warnings and errors go to standard error."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
@@ -28,8 +28,12 @@ def print_json(value: Any) -> None:
     click.echo(json.dumps(value, indent=2, allow_nan=False))
 
 
+def record_cells(record: Mapping[str, Any]) -> list[str]:
+    return [*(f"{record[count]:,.0f}" for count in ("wins", "draws", "losses")), f"{record['score']:.3f}"]
+
+
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    lines = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
+    lines = [[printable("-" if cell is None else str(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         click.echo("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())

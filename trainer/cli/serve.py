@@ -11,13 +11,12 @@ from trainer.cli import options, output
 from trainer.cli.tuning import tune_process
 from trainer.errors import TrainerError
 
-_FILE = click.Path(path_type=Path, readable=False)
 _PORT = click.IntRange(0, 65535)
 
 
 @click.command("serve", cls=options.GameCommand)
-@click.argument("config_argument", metavar="[CONFIG]", required=False, type=_FILE)
-@click.option("--config", type=_FILE, help="The YAML, as for mlagents-learn. It may also be given by position.")
+@click.argument("config_argument", metavar="[CONFIG]", required=False, type=options.FILE)
+@click.option("--config", type=options.FILE, help="The YAML, as for mlagents-learn. It may also be given by position.")
 @click.option("--run-id", help="The run's name.")
 @click.option("--results-dir", help="The folder that holds runs.")
 @click.option("--resume", is_flag=True, default=None, help="Go on from the last checkpoint, or start if there is none.")
@@ -25,7 +24,7 @@ _PORT = click.IntRange(0, 65535)
 @click.option("--force", is_flag=True, default=None, help="Move an earlier run of this name aside.")
 @click.option("--initialize-from", metavar="RUN", help="Start from the weights of a run, ours or ML-Agents'.")
 @click.option("--inference", is_flag=True, default=None, help="Play the stored policy without learning.")
-@click.option("--max-steps", type=click.FloatRange(0, 2**62), metavar="N", help="Replaces every max_steps.")
+@click.option("--max-steps", type=options.Count(0), metavar="N", help="Replaces every max_steps.")
 @click.option("--deterministic", is_flag=True, default=None, help="Always take the likeliest action.")
 @options.game_options
 @click.option("--watch-port", type=int, help="Games that connect here play at normal speed and are not learned from.")
@@ -37,8 +36,8 @@ _PORT = click.IntRange(0, 65535)
 @click.option("--dashboard-port", type=_PORT, default=0, help="Its port. Default: any free one.")
 @click.option("--control-host", default="127.0.0.1", help="Address of the control service. Off loopback it needs TLS.")
 @click.option("--control-port", type=_PORT, default=0, help="Its port. Default: any free one.")
-@click.option("--tls-cert", type=_FILE, help="Its certificate, as PEM.")
-@click.option("--tls-key", type=_FILE, help="Its private key, as PEM.")
+@click.option("--tls-cert", type=options.FILE, help="Its certificate, as PEM.")
+@click.option("--tls-key", type=options.FILE, help="Its private key, as PEM.")
 @click.option("--metrics-port", type=_PORT, help="Serve Prometheus metrics here.")
 @options.allow_code
 @options.as_json
@@ -69,7 +68,7 @@ def command(config_argument: Path | None, config: Path | None, **given: Any) -> 
 
         if given["obsolete"]:
             display.warn("--train, --torch and --tensorflow have no effect, as in mlagents-learn. Leave them out.")
-        max_steps = None if given["max_steps"] is None else int(given["max_steps"])
+        max_steps = given["max_steps"]
         settings, from_user = settings_for_start(config or config_argument, _overrides(given), max_steps, display)
         if settings.debug:
             os.environ[output.DEBUG] = "1"

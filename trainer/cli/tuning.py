@@ -6,7 +6,7 @@ import gc
 import sys
 from contextlib import suppress
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's numbers for mallopt
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # glibc's numbers for mallopt
 
 
 def tune_process() -> None:
@@ -19,3 +19,4 @@ def tune_process() -> None:
             libc = ctypes.CDLL(None)
             libc.mallopt(_MMAP_THRESHOLD, 9 * 2**20)
             libc.mallopt(_TRIM_THRESHOLD, 128 * 2**20)
+            libc.mallopt(_ARENA_MAX, 2)  # Each thread would otherwise keep spare memory of its own.

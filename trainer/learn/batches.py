@@ -11,16 +11,22 @@ from trainer.experience import NO_ROW
 from trainer.nets.actor import float_tensor
 from trainer.nets.encoders import SideBySide
 from trainer.nets.layers import Sequences
+from trainer.nets.normalizer import Normalizer
 
 
 def to_device(values: np.ndarray, device: torch.device) -> Tensor:
     return torch.from_numpy(np.require(values, np.float32 if values.dtype.kind == "f" else None, "CW")).to(device)
 
 
-def side_by_side(observations: list[Tensor]) -> list[Tensor]:
+def normalized(observations: list[Tensor], normalizer: Normalizer) -> list[Tensor]:
+    """Several vectors are laid side by side, a part at a time so that no third copy of them is made."""
     if len(observations) < 2 or any(seen.dim() != 2 for seen in observations):
-        return observations
-    return SideBySide(torch.cat(observations, 1), [seen.shape[1] for seen in observations])
+        return list(normalizer(observations))
+    widths = [seen.shape[1] for seen in observations]
+    whole = observations[0].new_empty(len(observations[0]), sum(widths))
+    for target, *parts in zip(*(rows.split(1024) for rows in (whole, *observations)), strict=True):
+        torch.cat(normalizer(parts), 1, out=target)
+    return SideBySide(whole, widths)
 
 
 def gather(observations: Sequence[Tensor], rows: Tensor) -> list[Tensor]:

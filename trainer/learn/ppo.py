@@ -12,7 +12,7 @@ from trainer.config.schedules import EPSILON_END, scheduled
 from trainer.config.schema import OnPolicyHyperparameters
 from trainer.experience import Rollout
 from trainer.learn.adam import Adam
-from trainer.learn.batches import Batch, gather, side_by_side, to_device
+from trainer.learn.batches import Batch, gather, normalized, to_device
 from trainer.learn.buffer import Buffer
 from trainer.learn.learner import Learner, Pulse, Setup, move_toward
 from trainer.learn.losses import clipped_squared_error, clipped_surrogate, squared_error
@@ -67,7 +67,7 @@ class Ppo(Learner):
 
         buffer = Buffer(rollout, self.spec, self.settings.time_horizon, self.sequence_length, self.grouped, self.device)
         self.update_normalizers(buffer.raw, to_device(buffer.steps, self.device))
-        buffer.normalized = side_by_side(self.actor.normalizer(buffer.raw))
+        buffer.normalized = normalized(buffer.raw, self.actor.normalizer)
         # Passes without gradients take about a third of an epoch.
         prepared = 1 / (1 + 3 * given.num_epoch)
         targets = self.targets(buffer, lambda done: pulse(prepared * done))

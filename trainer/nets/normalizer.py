@@ -48,5 +48,5 @@ class Normalizer(nn.Module):
     def update(self, observations: Sequence[Tensor], rows: Tensor) -> None:
         for position, moments in self.sensors.items():
             assert isinstance(moments, RunningMoments)
-            for chunk in rows.split(4096):
+            for chunk in rows.split(1024):
                 moments.update(observations[int(position)].index_select(0, chunk))

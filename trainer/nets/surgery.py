@@ -104,8 +104,9 @@ class Surgery:
         old_heads, new_heads = self._follow(*(_head_segments(spec) for spec in (self.old, self.new)))
         worst = 0.0
         for _ in range(3):
+            # Away from zero, or an entity could pass for padding in one network and not in the other.
             before, after = (
-                [torch.rand(16, *sensor.shape, generator=generator) for sensor in spec.sensors]
+                [0.1 + torch.rand(16, *sensor.shape, generator=generator) for sensor in spec.sensors]
                 for spec in (self.old, self.new)
             )
             for position, source in self.matched.items():

@@ -60,7 +60,7 @@ class LiveRun:
         method = SERVICE.methods_by_name[name]
         request, reply = (getattr(control_pb2, message.name) for message in (method.input_type, method.output_type))
         try:
-            with self._channel() as channel:
+            with self.channel() as channel:
                 kind = channel.unary_stream if method.server_streaming else channel.unary_unary
                 yield (
                     kind(f"/{SERVICE.full_name}/{name}", request.SerializeToString, reply.FromString),
@@ -71,7 +71,7 @@ class LiveRun:
                 raise NotLive(f"{self.name} does not answer on {self.address}: {error.details()}") from None
             raise TrainerError(error.details()) from None
 
-    def _channel(self) -> grpc.Channel:
+    def channel(self) -> grpc.Channel:
         options = [("grpc.enable_http_proxy", 0)]
         if self.certificate is None:
             return grpc.insecure_channel(self.address, options)

@@ -35,7 +35,8 @@ class Doors:
         if plan.port is not None:
             port = self.server.open(Door(plan.port, plan.seed + 5000, engine)).port
             self._notices.append(
-                f"Listening on port {port}. Press Play in the Unity editor, or start a build with --mlagents-port {port}."
+                f"Listening on port {port}. Press Play in the Unity editor, "
+                f"or start a build with --mlagents-port {port}."
             )
         if plan.watch_port is not None:
             normal = engine_frames(plan.engine.for_watching())

@@ -1,7 +1,9 @@
 """Everything that is settled before a run starts."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from trainer.config.schema import Settings
 from trainer.store.checkpoints import Checkpoint
@@ -21,6 +23,7 @@ class Service:
     tls_key: Path | None = None
     metrics_port: int | None = None
     allow_code: frozenset[str] = frozenset()
+    lessons: Mapping[str, Any] = field(default_factory=dict)  # another run's curriculum, for a new run to start at
 
 
 @dataclass(frozen=True)

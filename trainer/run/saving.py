@@ -73,8 +73,8 @@ class Saver:
             checkpoint = write_checkpoint(folder, manifest, states, replays)
         except OSError as error:
             raise TrainerError(
-                f"cannot write a checkpoint to {folder.path}: {error.strerror or error}. Earlier checkpoints are whole.\n"
-                "Free some space or restore access; the next save tries again."
+                f"cannot write a checkpoint to {folder.path}: {error.strerror or error}.\n"
+                "Earlier checkpoints are whole. Free some space or restore access; the next save tries again."
             ) from error
         for name, trainee in trainees.items():
             self._export(name, trainee, manifest.behaviors[name].step, final)

@@ -16,13 +16,13 @@ from trainer.run.messages import WorkerPlan
 from trainer.run.observer import Observer
 from trainer.run.plan import RunPlan, Service
 from trainer.run.sources import split_step
-from trainer.store.checkpoints import Checkpoint, find_checkpoint
+from trainer.store.checkpoints import Checkpoint, find_checkpoint, stored_status
 from trainer.store.folder import RunFolder
 from trainer.unity.executable import PYTHON_GAMES, player_command
+from trainer.unity.server import is_loopback
 from trainer.unity.side_channel import parameter_frames
 
 EDITOR_PORT = 5004
-_LOOPBACK = (None, "localhost", "127.0.0.1", "::1", "[::1]")
 
 
 def run_folder(settings: Settings) -> RunFolder:
@@ -39,7 +39,7 @@ def local_plan(settings: Settings, logs: Path, seed: int, observer: Observer) ->
         player_command(env.env_path)
     elif env.num_envs > 1:
         observer.warn(f"num_envs is {env.num_envs}, but there is no build to launch (--env), so one editor will play.")
-    if env.host not in _LOOPBACK:
+    if not is_loopback(env.host):
         observer.warn(
             f"games may connect on {env.host}, and Unity's protocol has no authentication: anyone who can reach that "
             "address can feed this run. Keep it to a trusted network, or use a tunnel."
@@ -61,7 +61,7 @@ def train(settings: Settings, service: Service, stop: threading.Event, observer:
             return _finished_already(folder, checkpoint, service)
         plan = RunPlan(settings, service, folder, seed, checkpoint)
         curriculum = Curriculum(settings, seed)
-        curriculum.restore(checkpoint.manifest.curriculum if checkpoint else {})
+        curriculum.restore(checkpoint.manifest.curriculum if checkpoint else service.lessons)
         logs_before = set(folder.logs.glob("Player-*.log"))
         crew = Crew(_hands(plan, games, parameter_frames(curriculum.samplers()), stack))
         stack.callback(crew.close)
@@ -94,7 +94,7 @@ def _check_before_writing(settings: Settings, service: Service, folder: RunFolde
         raise TrainerError("--ray launches players on the cluster's nodes, so it needs --env.")
     if service.ray and settings.torch_settings.serial:
         raise TrainerError("--serial cannot be repeatable across Ray workers. Leave out one of the two.")
-    if service.control_host not in _LOOPBACK and not (service.tls_cert and service.tls_key):
+    if not is_loopback(service.control_host) and not (service.tls_cert and service.tls_key):
         raise TrainerError(f"the control service needs TLS on {service.control_host}. Give --tls-cert and --tls-key.")
     if start.resume and folder.is_used:
         return
@@ -147,7 +147,7 @@ def _finished_already(folder: RunFolder, checkpoint: Checkpoint, service: Servic
         paths = [folder.model(behavior, entry.step), folder.model(behavior)]
         if not all(path.exists() for path in paths) or paths[0].read_bytes() != paths[1].read_bytes():
             export_checkpoint(checkpoint, behavior, paths, service.allow_code)
-    return {**checkpoint.manifest.status, "state": "finished"}
+    return stored_status(checkpoint) | {"state": "finished"}
 
 
 def _hands(plan: RunPlan, games: WorkerPlan, parameters: bytes, stack: ExitStack) -> list[Hand]:

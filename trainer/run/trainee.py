@@ -16,6 +16,8 @@ from trainer.run.messages import Delivery, Push, StopLearning
 from trainer.spec import Weights
 
 _UNDONE_IN_A_ROW = 5
+# A buffer may fill with fewer rows than the last one did, and the games would then freeze until the update ends.
+_PACED_SHARE = 0.9
 
 
 class Trainee:
@@ -110,5 +112,5 @@ class Trainee:
             return 0.0
         spent = time.monotonic() - self._began if self._began else 0.0
         total = spent / self._progress if self._progress > 0.03 else self._last_seconds
-        room = max(self._rows_expected - self._rows_gathered, 0.02 * self._rows_expected)
+        room = max(_PACED_SHARE * self._rows_expected - self._rows_gathered, 0.02 * self._rows_expected)
         return max(0.0, total - spent) / room

@@ -25,6 +25,8 @@ _LONGEST_PACE_S = 0.2
 # An agent takes its next lineup when its episode ends, and may start a few swaps later.
 _RECENT_LINEUPS = 8
 _SENDING_S = 0.0003
+# Time that the games did not use is theirs to spend, up to this much, so that steps which come close together pass.
+_BURST_S = 0.05
 
 
 class Worker:
@@ -114,9 +116,9 @@ class Worker:
         return batches >= self.plan.batches or any(store.full for store in self._stores())
 
     def _answer_directly(self, request: Request) -> bool:
-        """A lone game has nothing to be batched with, so the thread that it called on saves two hand-overs."""
+        """A step that comes alone has nothing to be batched with, and its own thread saves two hand-overs."""
         self._record()
-        if self.stage.games != 1 or self._is_due(self._batches + 1) or time.monotonic() < self._not_before:
+        if not self.stage.games or self._is_due(self._batches + 1) or time.monotonic() < self._not_before:
             return False
         if not (self._is_admitted(request) and self.server.is_connected(request.game)):
             return False
@@ -159,7 +161,8 @@ class Worker:
             task()
         if self._seconds_per_row:
             rows = sum(store.appended for store in self._stores()) - rows
-            self._not_before = self._answer_began + min(_LONGEST_PACE_S, rows * self._seconds_per_row)
+            since = max(self._not_before, self._answer_began - _BURST_S)
+            self._not_before = since + min(_LONGEST_PACE_S, rows * self._seconds_per_row)
         self._report.seconds.acting += time.monotonic() - began
 
     def _let_replies_leave(self) -> None:

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError
@@ -68,6 +69,14 @@ class Checkpoint:
         return data
 
 
+def stored_status(checkpoint: Checkpoint) -> dict[str, Any]:
+    """The run's status when it was saved, less what holds only while it runs."""
+    status = checkpoint.manifest.status
+    idle = {name: own | {"steps_per_second": 0.0, "eta_seconds": None} for name, own in status["behaviors"].items()}
+    state = status["state"] if status["state"] in ("finished", "failed") else "stopped"
+    return status | {"state": state, "games": 0, "behaviors": idle}
+
+
 def checkpoint_paths(folder: RunFolder) -> list[Path]:
     """Oldest first."""
     numbered = (path for path in folder.checkpoints.glob("*") if path.name.isdecimal())
@@ -111,7 +120,8 @@ def find_checkpoint(
             steps |= steps_of(checkpoint)
     if steps:
         raise TrainerError(
-            f"{folder.path} has no whole checkpoint at step {step}.\nChoose one of: {', '.join(map(str, sorted(steps)))}."
+            f"{folder.path} has no whole checkpoint at step {step}.\n"
+            f"Choose one of: {', '.join(map(str, sorted(steps)))}."
         )
     if checkpoint_paths(folder):
         raise TrainerError(

@@ -111,7 +111,8 @@ class RunFolder:
             lock.acquire()
         except Timeout:
             raise TrainerError(
-                f"another trainer is already using {self.path}.\nStop it with `trainer stop`, or choose another --run-id."
+                f"another trainer is already using {self.path}.\n"
+                "Stop it with `trainer stop`, or choose another --run-id."
             ) from None
         except OSError as error:
             raise TrainerError(

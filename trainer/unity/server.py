@@ -101,6 +101,10 @@ def _has_ipv6() -> bool:
     return False
 
 
+def is_loopback(host: str | None) -> bool:
+    return host in (None, "localhost", "127.0.0.1", "::1", "[::1]")
+
+
 def bracketed(host: str) -> str:
     return f"[{host}]" if ":" in host and not host.startswith("[") else host
 
@@ -112,13 +116,14 @@ class GameServer:
         self.num_areas, self.float_image_order = num_areas, float_image_order
         self.parameters = b""
         self.resets = 0
-        # May answer a step on the thread that it came in on, and then hears when the reply has left.
+        # May answer a step that came alone, on the thread that it came in on, and then hears when the reply has left.
         self.shortcut: Callable[[Request], object] = lambda request: False
         self.after_shortcut: Callable[[], object] = lambda: None
         self.doors: list[Door] = []
         self._servers: list[grpc.Server] = []
         self._inbox: SimpleQueue[Request | Joined | Left] = SimpleQueue()
         self._ids = count()
+        self._calling: set[str] = set()
         self._closed = False
         self._attended = threading.Event()
         self._membership = threading.Lock()
@@ -223,6 +228,7 @@ class GameServer:
 
     def _exchange(self, door: Door, data: bytes, context: grpc.ServicerContext) -> bytes:
         peer = context.peer()
+        self._calling.add(peer)
         try:
             return self._serve(door, peer, data, context)
         except (ProtocolError, DecodeError) as error:
@@ -232,6 +238,8 @@ class GameServer:
             else:
                 self._inbox.put(Left(door, None, fault, refused=True))
             return STOP
+        finally:
+            self._calling.discard(peer)
 
     def _serve(self, door: Door, peer: str, data: bytes, context: grpc.ServicerContext) -> bytes:
         if len(data) > limits.MESSAGE_BYTES:
@@ -268,7 +276,7 @@ class GameServer:
             if game.request:
                 raise ProtocolError("it sent a step before its last one was answered")
             game.request, game.silent_since = request, None
-        if self.shortcut(request):
+        if len(self._calling) == 1 and self.shortcut(request):
             context.add_callback(self.after_shortcut)
         else:
             self._inbox.put(request)

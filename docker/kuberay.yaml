@@ -1,0 +1,51 @@
+# One learner on the head, and eight workers with two players each. Needs the KubeRay operator, and an image from:
+#   docker build -f docker/Dockerfile --build-arg EXTRAS=ray --build-arg "ALSO_INSTALL=ray[default]" -t selfplay-trainer:ray .
+# For a Unity game, add its Linux build to the image, and pass its path with --env.
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: selfplay-results
+spec:
+  accessModes: [ReadWriteOnce]
+  resources:
+    requests: {storage: 10Gi}
+---
+apiVersion: ray.io/v1
+kind: RayJob
+metadata:
+  name: selfplay
+spec:
+  entrypoint: >-
+    trainer serve --config /data/selfplay.yaml --results-dir /data/results --run-id soccer --resume
+    --ray auto --workers 8 --num-envs 2
+  shutdownAfterJobFinishes: true
+  rayClusterSpec:
+    headGroupSpec:
+      rayStartParams: {num-cpus: "0"}  # Keeps workers off the learner's cores.
+      template:
+        spec:
+          securityContext: {runAsNonRoot: true, fsGroup: 1000}
+          containers:
+            - name: head
+              image: selfplay-trainer:ray
+              resources:
+                limits: {cpu: "8", memory: 8Gi}
+              volumeMounts:
+                - {name: results, mountPath: /data/results}
+          volumes:
+            - name: results
+              persistentVolumeClaim: {claimName: selfplay-results}
+    workerGroupSpecs:
+      - groupName: players
+        replicas: 8
+        minReplicas: 8
+        maxReplicas: 8
+        rayStartParams: {num-cpus: "1"}  # One worker for each pod; its players use the other cores.
+        template:
+          spec:
+            securityContext: {runAsNonRoot: true}
+            containers:
+              - name: worker
+                image: selfplay-trainer:ray
+                resources:
+                  limits: {cpu: "3", memory: 4Gi}

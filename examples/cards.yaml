@@ -1,0 +1,28 @@
+# For games with hidden cards, bluffing or cycles, where the best play is a mixed one. Use the model with
+# Deterministic Inference off. The schedules stretch to max_steps, so set that, or --max-steps, before you start.
+default_settings:
+  trainer_type: ppo
+  max_steps: 10000000
+  time_horizon: 128
+  summary_freq: 200000
+  checkpoint_interval: 2000000
+  hyperparameters:
+    batch_size: 2048
+    buffer_size: 8192
+    num_epoch: 2
+    learning_rate: 0.003
+    beta: 0.08  # Entropy and the magnet together keep play from circling.
+    beta_end: 0.02
+    magnet: {strength: 0.3, rate: 0.1}
+  network_settings:
+    hidden_units: 128
+    num_layers: 2
+  reward_signals:
+    extrinsic: {gamma: 1.0}
+  self_play:
+    save_steps: 250000
+    swap_steps: 4000
+    window: 8
+    # An equilibrium is a best reply to itself, not to its past. The few other games feed the rating.
+    play_against_latest_model_ratio: 0.97
+    draw_margin: 0.001

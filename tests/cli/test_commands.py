@@ -1,0 +1,135 @@
+import subprocess
+import sys
+
+import pytest
+from PIL import Image
+
+from tests.harness.demos import duel_demo
+from tests.harness.desk import SMALL, config, merged
+from tests.harness.editor import Duel, Editor
+from trainer.config.loader import load_settings
+from trainer.jobs.draft import swap_steps
+from trainer.run.survey import Surveyed
+from trainer.store.checkpoints import readable_checkpoints
+
+
+def in_the_editor(desk, *arguments, scene=None):
+    process = desk.trainer(*arguments, "--port", 0)
+    Editor(process.port).play(scene or Duel())
+    return process
+
+
+def test_help_loads_nothing_heavy():
+    code = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); from trainer.cli.main import main; main()"
+    printed = subprocess.run([sys.executable, "-c", code, "--help"], capture_output=True, text=True, check=True).stdout
+    assert {"serve", "eval", "pin"} <= set(printed.split())
+    assert not {"torch", "numpy", "grpc", "pydantic"} & set(printed.split())
+
+
+def test_status_describes_a_stored_run(trained):
+    own = trained.trainer("status", "run", "--json").json()["behaviors"]["Duel"]
+    assert (own["step"] >= 4000, own["rating"] > 1200, own["pool"]) == (True, True, 4)
+    trained.trainer("status", "run").succeeds().says(r"finished .* Duel 4,\d+ of 4,000 .* Duel against won drawn lost")
+    trained.trainer("status", "rnu").fails('no run "rnu"', "Runs there: run")
+
+
+def test_export_takes_any_checkpoint_or_snapshot(trained):
+    oldest = list(readable_checkpoints(trained.folder()))[-1].manifest.behaviors["Duel"].step
+    for step in (oldest, trained.stored()["snapshots"][0]["step"]):
+        exported = trained.trainer("export", "run", "--step", step, "--behavior", "Duel", "--json").json()
+        assert exported == {"Duel": {"path": f"results/run/Duel/Duel-{step}.onnx", "step": step}}
+    trained.trainer("export", "run", "--step", 7).fails("no whole checkpoint at step 7", str(oldest))
+    trained.trainer("export", "run", "--behavior", "Dual").fails("Choose one of: Duel")
+
+
+def test_eval_plays_every_pair_in_both_seats(trained):
+    duel = Duel()
+    process = in_the_editor(
+        trained, "eval", "run", "random", "results/run/Duel.onnx", "--games", 300, "--json", scene=duel
+    )
+    pairs = process.json()["pairs"]
+    assert [(pair["first"], pair["second"]) for pair in pairs[:2]] == [
+        ("run", "random"),
+        ("run", "results/run/Duel.onnx"),
+    ]
+    # Naming both cues beats chance three times in four, and draws otherwise.
+    assert [pair["score"] for pair in pairs] == pytest.approx([0.875, 0.5, 0.125], abs=0.06)
+    for pair in pairs:
+        assert pair["interval"][0] < pair["score"] < pair["interval"][1]
+        assert [seat["games"] >= 150 for seat in pair["seats"]] == [True, True]
+
+
+def test_eval_cancels_a_seats_advantage_and_warns_about_deterministic_play(trained):
+    duel = Duel()
+    duel.results = lambda points: [1, -1]
+    process = in_the_editor(trained, "eval", "run", "random", "--deterministic", scene=duel)
+    process.succeeds().says(r"run random \d+ 0 \d+ 0.500 .* throws away a mixed strategy")
+
+
+def test_eval_refuses_a_model_that_does_not_fit_and_a_bot_that_is_not_there(trained):
+    in_the_editor(trained, "eval", "run", "random", scene=Duel(shapes=[(5,)])).fails("run does not fit Duel")
+    trained.trainer("eval", "run", "bot").fails("only builtin:soccer has a bot")
+
+
+def test_eval_gives_exact_exploitability_for_a_small_openspiel_game(desk):
+    frozen = {"default_settings": merged(SMALL, {"hyperparameters": {"learning_rate": 0}})}
+    desk.serve(frozen, "--max-steps", 300, "--env", "openspiel:kuhn_poker").succeeds()
+    measured = desk.trainer("eval", "run", "random", "--json").json()["exploitability"]
+    assert measured["random"] == pytest.approx(11 / 24, abs=1e-6)
+    assert measured["run"] == pytest.approx(11 / 24, abs=0.1)
+    assert measured["run"] != measured["random"]
+
+
+def test_exploit_beats_a_weak_model_and_leaves_the_run_alone(desk):
+    desk.train(steps=200)
+    before = desk.files()
+    result = desk.trainer("exploit", "run", "--max-steps", 2500, "--json", *desk.player()).json()
+    assert result["pairs"][0]["interval"][0] > 0.6
+    assert before.items() <= desk.files().items()
+
+
+def test_watch_plays_a_stored_model_at_normal_speed(trained):
+    process, duel = trained.trainer("watch", "run", "--port", 0), Duel()
+    editor = Editor(process.port)
+    editor.play(duel, 20)
+    process.stop()
+    assert bytes.fromhex("020000000000803f") in editor.side_channel  # a time scale of 1
+    assert sum(duel.marks) / 20 > 0.9
+
+
+def test_soccer_is_trained_animated_and_played_against_its_bot(desk):
+    settings = config("Soccer", trainer_type="poca", hyperparameters={"batch_size": 256, "buffer_size": 1024})
+    desk.serve(settings, "--max-steps", 3000, "--env", "builtin:soccer").succeeds()
+    desk.trainer("watch", "run").succeeds().says(r"match.gif: step [\d,]+ scored \d, and step [\d,]+ scored \d")
+    with Image.open(desk.folder().path / "match.gif") as animation:
+        assert animation.n_frames > 20
+    assert desk.trainer("eval", "bot", "run", "--games", 20, "--json").json()["pairs"][0]["score"] > 0.8
+
+
+def test_init_writes_a_config_that_fits_the_scene(desk):
+    names, made = ('Red: "one"\n#', "Blue"), {"shapes": [(4,), (3, 8, 8)], "mates": 2, "areas": 2}
+    in_the_editor(desk, "init", "--seconds", 0.3, scene=Duel(names, **made)).succeeds()
+    loaded = load_settings(desk.path / "selfplay.yaml")
+    assert (tuple(sorted(loaded.settings.behaviors, reverse=True)), loaded.warnings) == (names, ())
+    own = loaded.settings.behaviors["Blue"]
+    assert (own.trainer_type, own.network_settings.vis_encode_type, own.self_play.swap_steps) == (
+        "poca",
+        "match3",
+        10_000,
+    )
+    desk.trainer("init").fails("selfplay.yaml exists")
+
+
+def test_the_larger_team_waits_more_decisions_between_swaps():
+    found = {"Striker": Surveyed(None, {0}, decisions=200), "Goalie": Surveyed(None, {1}, decisions=100)}
+    assert [swap_steps(name, found) for name in found] == [20_000, 5_000]
+
+
+def test_inspect_describes_checkpoints_models_and_demonstrations(trained):
+    (trained.path / "expert.demo").write_bytes(duel_demo())
+    (trained.path / "broken.onnx").write_bytes(b"not a model")
+    assert trained.trainer("inspect", "run", "--json").json()["behaviors"]["Duel"]["sensors"] == ["Sensor0 4"]
+    trained.trainer("inspect", trained.checkpoint().path).succeeds().says("trainer_type: ppo")
+    trained.trainer("inspect", "results/run/Duel.onnx").succeeds().says("meets_unity_contract: yes")
+    trained.trainer("inspect", "expert.demo").succeeds().says(r"actions: branches \[2\] steps: 6\d")
+    trained.trainer("inspect", "broken.onnx").fails("not a readable ONNX model")

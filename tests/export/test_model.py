@@ -1,0 +1,101 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from mlagents_envs.base_env import ActionSpec
+
+from trainer.errors import TrainerError
+from trainer.export.contract import PORTABLE_OPERATORS, read_model
+from trainer.export.model import output_gap, unity_model
+from trainer.export.odds import move_odds
+from trainer.nets.actor import Actor
+from trainer.rollout.policies import UnityModelPolicy
+from trainer.spec import NetworkSpec, PolicySpec, sensor_spec
+
+SPEC = PolicySpec((sensor_spec("Rays", [5]),), ActionSpec(2, (3, 2)), NetworkSpec(16))
+
+
+def sorts(sensors):
+    class Sorting(torch.nn.Module):
+        def forward(self, observations):
+            return observations[0].sort(1).values
+
+    return Sorting()
+
+
+@pytest.mark.parametrize("kind", ["simple", "nature_cnn", "resnet", "match3", "fully_connected"])
+def test_each_image_encoder_exports_to_the_same_outputs(kind):
+    side = 6 if kind == "match3" else 36
+    spec = replace(
+        SPEC, sensors=(sensor_spec("Camera", [2, side, side + 4]),), network=NetworkSpec(8, vis_encode_type=kind)
+    )
+    data = unity_model(actor := Actor(spec))
+    assert output_gap(actor, data) < 1e-5
+    assert read_model(data, kind).spec == spec
+
+
+def test_the_parity_check_notices_other_weights():
+    assert output_gap(Actor(SPEC), unity_model(Actor(SPEC))) > 1e-3
+
+
+def test_the_sampled_outputs_obey_the_mask_and_spread_as_in_training():
+    policy = UnityModelPolicy("model", unity_model(Actor(SPEC)), False, np.random.default_rng(0))
+    allowed = np.tile([True, False, True, False, True], (4000, 1))
+    continuous, discrete, _ = policy.act([np.zeros((4000, 5), np.float32)], allowed, np.zeros((4000, 0), np.float32))
+    assert [set(branch) for branch in discrete.T] == [{0, 2}, {1}]
+    assert continuous.std() == pytest.approx(1 / 3, abs=0.02)
+    assert abs(continuous).max() <= 1
+
+
+def test_the_odds_read_from_a_model_are_the_actors():
+    actor, seen = Actor(replace(SPEC, actions=ActionSpec(0, (3,)))), torch.randn(4, 5) * 9
+    odds = move_odds(unity_model(actor), False)(seen.numpy(), np.tile([True, True, False], (4, 1)))
+    np.testing.assert_allclose(odds[:, :2], actor([seen], torch.zeros(4, 0))[0][:, :2].softmax(1).detach(), atol=1e-6)
+
+
+def test_weights_that_are_not_finite_are_never_exported():
+    actor = Actor(SPEC)
+    actor.log_sigma.data[0] = np.inf
+    with pytest.raises(TrainerError, match="NaN or infinite"):
+        unity_model(actor)
+
+
+def test_an_operation_that_unity_lacks_is_named():
+    with pytest.raises(TrainerError, match="`sort`"):
+        unity_model(Actor(replace(SPEC, network=NetworkSpec(encoder_factory=f"{__name__}:sorts"))))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "phrase"),
+    [
+        (lambda model: setattr(model.opset_import[0], "version", 17), "opset 17"),
+        (lambda model: setattr(model.graph.node[1], "op_type", "Erf"), "operators Erf"),
+        (lambda model: setattr(model.graph.input[0], "name", "input"), "does not know the input"),
+        (lambda model: model.graph.output.pop(0), "version_number"),
+        (lambda model: setattr(model.graph.input[0].type.tensor_type.shape.dim[1], "dim_param", "n"), "dynamic"),
+    ],
+)
+def test_a_breach_of_unitys_contract_is_found(spoil, phrase):
+    model = onnx.load_model_from_string(unity_model(Actor(SPEC)))
+    spoil(model)
+    assert phrase in "; ".join(read_model(model.SerializeToString(), "spoilt").problems)
+
+
+def test_the_operators_that_we_allow_are_those_that_all_unity_runtimes_import(shared):
+    assert set(json.loads((shared / "unity/operators.json").read_text())["portable"]["ops"]) == PORTABLE_OPERATORS
+
+
+def test_unitys_own_models_meet_the_contract_and_play(shared):
+    paths = sorted((shared / "unity/models").glob("*.onnx"))
+    assert len(paths) == 8
+    for path in paths:
+        info = read_model(path.read_bytes(), path.name)
+        assert info.problems == (), path.name
+        policy = UnityModelPolicy(path.name, path.read_bytes(), False, np.random.default_rng(0))
+        seen = [np.ones((3, *shape), np.float32) for shape in info.observations]
+        allowed = np.ones((3, sum(info.actions.discrete_branches)), bool)
+        decision = policy.act(seen, allowed, np.zeros((3, info.memory_size), np.float32))
+        assert [part.shape[1] for part in decision] == [info.actions[0], len(info.actions[1]), info.memory_size]

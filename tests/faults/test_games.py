@@ -1,0 +1,162 @@
+import os
+import signal
+import time
+
+import numpy as np
+import psutil
+import pytest
+
+from tests.harness.desk import SMALL, config
+from tests.harness.editor import Duel, Editor, agent, step_message
+from tests.harness.process import eventually
+from trainer.store.checkpoints import checkpoint_paths
+from trainer.unity import limits
+
+QUICK = ("--timeout-wait", 4)
+
+
+def test_any_number_of_play_and_stop_cycles_carry_on_and_no_episode_spans_two(desk):
+    trainer = desk.serve(config(summary_freq=100))
+    for cycle in range(20):
+        editor, duel = Editor(trainer.port), Duel()
+        duel.step_reward, duel.results = 0, lambda points: [0, 0]
+        assert editor.play(duel, 4)
+        if cycle % 2:
+            editor.stop()
+        else:
+            editor.channel.close()
+    trainer.says("has vanished")
+    eventually(lambda: checkpoint_paths(desk.folder()), "Stop to save")
+    trainer.stop()
+    assert desk.stored()["step"] > 900
+    assert max(desk.curve("Environment/Episode Length")) <= 1
+
+
+def test_the_editor_may_take_its_time_to_play_and_may_pause(desk):
+    trainer = desk.serve(None, "--timeout-wait", 1)
+    trainer.says("Press Play")
+    time.sleep(1.5)
+    editor, duel = Editor(trainer.port), Duel()
+    assert editor.play(duel, 3)
+    time.sleep(4.5)
+    assert editor.play(duel, 3)
+    assert "warning" not in trainer.stop().output
+    assert "vanished" not in trainer.output
+
+
+def test_a_crashed_player_is_restarted_on_its_port_and_the_other_is_left_alone(desk):
+    trainer = desk.serve(None, "--num-envs", 2, *desk.player("--step-ms", 10))
+    trainer.says("Duel: step 2,")
+    (port, pid), (_, other) = desk.players()
+    os.kill(pid, signal.SIGKILL)
+    eventually(lambda: len(desk.players()) == 3)
+    assert desk.players()[2][0] == port
+    assert psutil.Process(other).status() != psutil.STATUS_ZOMBIE
+    trainer.stop().says("exited with code -9; restarting it")
+
+
+def test_the_rate_limit_delays_a_restart_and_does_not_end_the_run(desk):
+    limit = ("--restarts-rate-limit-n", 1, "--restarts-rate-limit-period-s", 3)
+    trainer = desk.serve(None, *limit, *desk.player("--fault", "crash"))
+    eventually(lambda: len(desk.players()) == 3 or not trainer.alive)
+    started = sorted(path.stat().st_mtime for path in (desk.path / "pids").iterdir())
+    trainer.stop()
+    assert started[2] - started[1] > 2
+
+
+def test_a_player_that_hangs_is_replaced(desk):
+    desk.serve(None, *QUICK, *desk.player("--fault", "hang")).says("sent nothing for 4 s .* restarting it")
+
+
+def test_a_player_out_of_restarts_ends_the_run_with_a_save(desk):
+    desk.serve(None, "--max-lifetime-restarts", 0, *desk.player("--fault", "crash")).fails("has used its 0 restarts")
+    assert desk.stored()["step"] > 0
+
+
+@pytest.mark.parametrize(
+    ("fault", "phrases"),
+    [
+        ("exit", ["exited with code 1 before it connected", "Failed to load mono"]),
+        ("no-connection", ["did not connect within 4 s", "--no-graphics"]),
+        ("no-agents", ["no agent has asked for a decision", "Decision Requester"]),
+    ],
+)
+def test_each_way_of_never_starting_has_its_own_diagnosis(desk, fault, phrases):
+    desk.serve(None, *QUICK, *desk.player("--fault", fault)).fails(*phrases)
+
+
+def test_a_missing_build_is_named(desk):
+    desk.serve(None, "--env", "Builds/Nothing").fails("there is no game at Builds/Nothing")
+
+
+def test_the_usual_mistakes_in_the_editor_are_explained_and_the_trainer_keeps_listening(desk):
+    trainer = desk.serve(config("Tank"), "--timeout-wait", 1)
+    assert Editor(trainer.port, protocol="0.15.0").released
+    trainer.says("protocol version 0.15.0")
+    idle = Editor(trainer.port)
+    eventually(lambda: idle.step({}) is None or "Decision Requester" in trainer.output)
+    idle.stop()
+    assert not Editor(trainer.port).play(Duel(("My Behavior",) * 2), 1)
+    trainer.says('"My Behavior", but the config has only "Tank". Make Behavior Name')
+    assert Editor(trainer.port).play(Duel(("Tank",) * 2), 3)
+
+
+def test_a_camera_too_small_for_its_encoder_is_explained(desk):
+    trainer = desk.serve()
+    Editor(trainer.port).play(Duel(shapes=[(3, 8, 8)]), 1)
+    trainer.fails("8 x 8", "match3")
+
+
+def test_fresh_agent_ids_that_vanish_do_not_pile_up(desk):
+    trainer = desk.serve(config(self_play=None))
+    editor, process, sizes = Editor(trainer.port), psutil.Process(trainer.pid), []
+    crowd = [agent(0, np.zeros(64)) for _ in range(500)]
+    for wave in range(400):
+        for k, entry in enumerate(crowd):
+            entry.id = 500 * wave + k
+        editor.step({"Duel?team=0": crowd})
+        sizes.append(process.memory_info().rss)
+    assert sizes[-1] - sizes[150] < 20e6  # Keeping them all would take over 50 MB more.
+
+
+def test_a_message_of_64_mib_works(desk):
+    trainer = desk.serve(config(network_settings={"hidden_units": 2}))
+    wide = agent(0, np.zeros(65_536))
+    crowd = [agent(k, *wide.observations) for k in range(257)]
+    assert len(Editor(trainer.port).step({"Duel?team=0": crowd})) == 257
+    trainer.says("MB per buffer")
+
+
+def lower_the_limit():
+    limits.MESSAGE_BYTES = 2**20
+
+
+@pytest.mark.parametrize(
+    ("message", "phrase"),
+    [
+        (lambda: b"\xff\x01garbage", "not Unity's protocol"),
+        (lambda: step_message({"Duel?team=0": [agent(0, np.zeros(5))]}), "4 -> 5"),
+        (lambda: bytes(3 * 2**20), "message of 3 MiB; the limit is 1 MiB"),
+    ],
+)
+def test_a_bad_message_ends_its_connection_and_not_the_run(desk, message, phrase):
+    trainer = desk.serve(prepare=lower_the_limit)
+    good, bad, duel = Editor(trainer.port), Editor(trainer.port), Duel()
+    assert good.play(duel, 2) and bad.play(Duel(), 2)
+    assert bad.send(message()) is None
+    trainer.says(phrase)
+    assert not Editor(trainer.port).play(Duel(shapes=[(7,)]), 1)
+    assert good.play(duel, 2)
+
+
+@pytest.mark.parametrize("name", ["../../escape", "[red]\x1b[2J", "checkpoints", "C:\\evil"])
+def test_a_behaviour_name_is_neither_a_path_nor_markup(desk, name):
+    trainer = desk.train({"default_settings": SMALL}, steps=600, scene=Duel((name, name)))
+    assert "\x1b" not in trainer.output
+    assert [path.name for path in (desk.path / "results").iterdir()] == ["run"]
+    assert [path.parent for path in desk.path.rglob("*.onnx") if "-" not in path.name] == [desk.folder().path]
+    assert desk.stored(name)["step"] >= 600
+
+
+def test_a_run_id_cannot_leave_the_results_folder(desk):
+    desk.serve(run="../outside").fails("must name a folder below")

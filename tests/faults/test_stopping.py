@@ -1,0 +1,113 @@
+import signal
+import socket
+from functools import partial
+from itertools import count
+
+import psutil
+import pytest
+
+from tests.harness import spies
+from tests.harness.desk import config
+from tests.harness.editor import Duel, Editor
+from tests.harness.process import eventually
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.mark.parametrize(("prepare", "moment"), [(spies.slow_updates, "updating"), (spies.slow_saves, "saving")])
+@pytest.mark.parametrize("signals", [["SIGTERM"], ["SIGINT"], ["SIGINT", "SIGINT"]], ids="+".join)
+def test_a_signal_saves_exports_releases_the_game_and_exits(desk, signals, prepare, moment):
+    trainer = desk.serve(config(checkpoint_interval=400), prepare=prepare)
+    editor, duel = Editor(trainer.port), Duel(areas=4)
+    editor.play(duel, until=lambda: moment in trainer.output)
+    for name in signals:
+        trainer.signal(getattr(signal, name))
+        editor.play(duel, 1)
+    assert not editor.play(duel)
+    assert trainer.exit_code(patience=20) == 0
+    assert desk.stored()["step"] > 0
+    assert desk.folder().model("Duel").exists()
+
+
+def test_after_a_kill_no_player_lives_on_and_the_port_is_free_at_once(desk):
+    trainer = desk.serve(None, "--num-envs", 2, *desk.player())
+    trainer.says("Duel: step")
+    eventually(lambda: len(desk.players()) == 2)
+    trainer.kill()
+    desk.serve(None, "--resume", "--port", desk.players()[0][0]).says("Listening")
+    eventually(lambda: all(is_gone(pid) for _, pid in desk.players()), "the players to end")
+
+
+def test_players_end_with_the_run(desk):
+    desk.serve(None, "--max-steps", 600, *desk.player()).succeeds()
+    assert [is_gone(pid) for _, pid in desk.players()] == [True]
+
+
+def test_a_save_that_is_cut_at_any_file_operation_leaves_a_run_that_resumes(desk):
+    settings = config(keep_checkpoints=1, self_play={"save_steps": 60, "window": 2})
+    for steps in (100, 200, 300):
+        desk.train(settings, "--resume", steps=steps)
+    for operation in count(1):
+        before = desk.stored()
+        trainer = desk.serve(settings, "--resume", prepare=partial(spies.die_at_file_operation, operation))
+        Editor(trainer.port).play(Duel(), 6)
+        trainer.signal(signal.SIGTERM)
+        code = trainer.exit_code()
+        assert f"Resuming Duel at step {before['step']:,}," in trainer.output
+        assert "warning" not in trainer.output, operation
+        assert desk.stored()["step"] >= before["step"]
+        if code != 9:
+            break
+    assert code == 0
+    assert operation > 25
+    assert not list(desk.folder().path.rglob("*.partial"))
+
+
+def test_a_full_disk_leaves_the_earlier_checkpoint_whole_and_training_goes_on(trained):
+    before = trained.checkpoint().path
+    trainer = trained.serve(config(checkpoint_interval=500), "--resume", prepare=spies.full_disk)
+    editor, duel = Editor(trainer.port), Duel()
+    (trained.path / "full").touch()
+    assert editor.play(duel, until=lambda: "cannot write a checkpoint" in trainer.output)
+    assert trained.checkpoint().path == before
+    (trained.path / "full").unlink()
+    trainer.stop()
+    assert trained.stored()["step"] > 4400
+
+
+def test_a_failed_export_loses_no_checkpoint(desk):
+    desk.train(config(checkpoint_interval=500), prepare=spies.failing_export).says("but not exported")
+    assert desk.trainer("export", "run", "--json").json()["Duel"]["step"] >= 1500
+
+
+def test_a_network_that_cannot_be_exported_fails_at_the_first_connection(desk):
+    trainer = desk.serve(config(network_settings={"encoder": {"factory": "tests.export.test_model:sorts"}}))
+    assert not Editor(trainer.port).play(Duel(), 1)
+    trainer.fails("cannot be exported")
+
+
+def test_a_failure_in_the_learner_saves_releases_the_game_and_exits_non_zero(desk):
+    trainer = desk.serve(prepare=spies.failing_learner)
+    assert not Editor(trainer.port).play(Duel())
+    trainer.fails("CUDA out of memory", "--resume")
+    assert desk.stored()["updates"] == 2
+
+
+def test_a_second_trainer_on_the_same_folder_or_port_is_refused(desk):
+    first = desk.serve()
+    desk.serve(None, "--port", first.port, run="other").fails(f"{first.port}: the port is in use")
+    desk.serve(None, "--resume").fails("another trainer is already using")
+    assert Editor(first.port).play(Duel(), 2)
+
+
+def test_only_loopback_is_listened_on(desk):
+    trainer = desk.serve()
+    assert trainer.port
+    listening = [c for c in psutil.Process(trainer.pid).net_connections() if c.status == psutil.CONN_LISTEN]
+    assert len(listening) >= 2
+    assert {c.laddr.ip for c in listening if c.type == socket.SOCK_STREAM} <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}

@@ -1,0 +1,111 @@
+import math
+from copy import deepcopy
+
+import numpy as np
+import pytest
+import torch
+
+from tests.harness.loop import Loop, new_learner, scene
+from tests.harness.toys import Cue, Sacrifice
+from trainer.learn.adam import Adam
+from trainer.learn.batches import Batch
+from trainer.learn.buffer import Buffer
+from trainer.learn.groups import Groups
+from trainer.learn.returns import lambda_returns
+from trainer.nets.actor import weights_of
+from trainer.nets.critics import Teams
+
+SMALL = {
+    "hyperparameters": {"batch_size": 32, "buffer_size": 60},
+    "network_settings": {"hidden_units": 6, "num_layers": 1},
+}
+
+
+def dense(weights, name, inputs):
+    return weights[f"{name}.weight"].astype(float) @ inputs + weights[f"{name}.bias"]
+
+
+def by_hand(weights, seen, continuous, discrete):
+    """One row's log-probabilities, entropy and value, in float64 and with none of the trainer's code."""
+    actor, critic = (dense(weights, f"{owner}.body.layers.0", seen) for owner in ("actor", "critic"))
+    actor, critic = actor / (1 + np.exp(-actor)), critic / (1 + np.exp(-critic))
+    means, sigmas = dense(weights, "actor.mean", actor), np.exp(weights["actor.log_sigma"].astype(float))
+    densities = np.exp(-((continuous - means) ** 2) / (2 * sigmas**2)) / (sigmas * math.sqrt(2 * math.pi))
+    branches = [np.exp(part) / np.exp(part).sum() for part in np.split(dense(weights, "actor.logits", actor), [2])]
+    likelihoods = [*densities, *(odds[choice] for odds, choice in zip(branches, discrete, strict=True))]
+    entropy = np.mean(0.5 * np.log(2 * math.pi * math.e * sigmas**2)) - sum(odds @ np.log(odds) for odds in branches)
+    return np.log(likelihoods), entropy, dense(weights, "critic.head", critic)[0]
+
+
+def test_the_ppo_loss_equals_one_worked_out_row_by_row():
+    game = Cue(scene((3,), continuous=2, branches=(2, 3)), delay=1)
+    learner = new_learner(game.spec, **SMALL)
+    rollout = Loop(game, learner).gather()
+    buffer = Buffer(rollout, learner.spec, 64, 1, False, learner.device)
+    targets, old = learner.targets(buffer, lambda done: None), weights_of(learner.networks)
+    torch.manual_seed(0)
+    for parameter in learner.networks.parameters():
+        parameter.data += 0.2 * torch.randn_like(parameter)
+    new = weights_of(learner.networks)
+
+    def of(weights, row):
+        return by_hand(weights, rollout.observations[0][row], rollout.continuous[row], rollout.discrete[row])
+
+    def advantage(row):
+        after = rollout.next[row]
+        ahead = 0 if rollout.done[after] else of(old, after)[2] + 0.95 * advantage(after)
+        return rollout.reward[row] + 0.99 * ahead - of(old, row)[2]
+
+    raw = np.array([advantage(row) for row in buffer.steps])
+    losses, clipped = [], 0
+    for row, own, scaled in zip(buffer.steps, raw, (raw - raw.mean()) / raw.std(), strict=True):
+        log_probs, entropy, value = of(new, row)
+        ratios = np.exp(log_probs - of(old, row)[0])
+        clipped += np.count_nonzero(abs(ratios - 1) > 0.2)
+        gain = np.mean([min(ratio * scaled, min(max(ratio, 0.8), 1.2) * scaled) for ratio in ratios])
+        losses.append(-gain + 0.5 * (value - own - of(old, row)[2]) ** 2 - 0.03 * entropy)
+    loss = learner.loss(buffer, Batch.of(buffer.runs, learner.device, False), targets, epsilon=0.2, beta=0.03)
+    assert clipped > 20
+    assert loss.item() == pytest.approx(np.mean(losses), abs=1e-5)
+
+
+@pytest.mark.parametrize(("final", "last"), [(True, 2.0), (False, 2 + 0.5 * 8)], ids=["ended", "interrupted"])
+def test_an_interrupted_episode_is_worth_its_last_value_and_an_ended_one_nothing(final, last):
+    rewards, values, following = np.array([1.0, 2, 0]), np.array([3.0, 4, 8]), np.array([1, 2, -1])
+    returns = lambda_returns(rewards, values, following, np.array([0, 0, final], bool), following == 1, 0.5, 0.25)
+    assert returns[:2] == pytest.approx([1 + 0.5 * (0.75 * 4 + 0.25 * last), last])
+
+
+def test_adam_takes_the_steps_that_torchs_does():
+    torch.manual_seed(0)
+    ours, inputs = torch.nn.Linear(3, 2), torch.randn(5, 3)
+    theirs = deepcopy(ours)
+    optimizer, reference = Adam(ours.named_parameters()), torch.optim.Adam(theirs.parameters(), 0.01)
+    for _ in range(20):
+        optimizer.minimize(ours(inputs).square().sum(), 0.01)
+        reference.zero_grad()
+        theirs(inputs).square().sum().backward()
+        reference.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+def test_a_group_shrinks_when_a_member_dies_and_shares_its_rewards():
+    game = Sacrifice()
+    rollout = Loop(game, new_learner(game.spec, trainer_type="poca", **SMALL)).gather()
+    groups = Groups.of(rollout)
+    _, tick, mate_gone = rollout.observations[0].T
+    sizes = (groups.members >= 0).sum(1)[groups.moment]
+    assert set(sizes[rollout.is_step & (mate_gone == 1)]) == {1}
+    assert set(sizes[rollout.is_step & (mate_gone == 0)]) == {2}
+    bereaved = rollout.is_step & (tick == 0) & (mate_gone[rollout.next] == 1)
+    assert bereaved.any()
+    assert groups.mates_reward[bereaved] == pytest.approx(-0.1)
+    survivors = np.flatnonzero(bereaved)
+    assert groups.heirs(rollout)[survivors - 1].tolist() == survivors.tolist()
+
+
+def test_the_baseline_sees_the_mates_actions_but_not_its_own_and_the_value_sees_none():
+    critic = new_learner(scene((3,)), trainer_type="poca").critic
+    seen, pair = [torch.rand(2, 3)], (torch.tensor([[0, 1]]), torch.tensor([0, 0]), torch.tensor([0, 1]))
+    before, after = (critic(seen, Teams(*pair, torch.eye(2)[choices]), None) for choices in ([0, 0], [1, 0]))
+    assert (before != after).squeeze(2).tolist() == [[False, False], [False, True]]

@@ -1,0 +1,34 @@
+import pytest
+
+from ghost.records import Record
+from trainer.report.curves import Curves
+from trainer.report.diagnosis import diagnose
+
+WON, LOST, CLOSE = Record(80, 0, 20), Record(20, 0, 80), Record(2, 0, 3)
+
+
+def warnings(entropy=(1, 0.5), ratings=range(1200, 1900, 100), row=None):
+    points = {"Policy/Entropy": dict(enumerate(entropy)), "Self-play/ELO": dict(enumerate(ratings))}
+    return " ".join(diagnose(Curves("run", points, {"step-30": row or {"step-10": WON, "step-20": WON}})))
+
+
+def test_a_healthy_run_gets_no_warning():
+    assert (
+        warnings()
+        == warnings(row={"step-10": CLOSE, "step-20": WON})
+        == warnings(row={"step-10": WON, "step-20": LOST})
+        == ""
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "phrase"),
+    [
+        ({"entropy": (1, 0.01)}, "Entropy has collapsed"),
+        ({"ratings": [1200, 1400, 1500, 1502, 1499, 1503]}, "rating is flat"),
+        ({"ratings": [1200, 1400, 1500, 1502, 1400, 1300]}, "rating has fallen"),
+        ({"row": {"step-10": LOST, "step-20": WON}}, "circles: step-30 beats step-20 but loses to the older step-10"),
+    ],
+)
+def test_each_trouble_is_named(change, phrase):
+    assert phrase in warnings(**change)

@@ -1,0 +1,121 @@
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ghost.lineup import LIVE, Lineup, Role, Seat
+from tests.harness.loop import batch, scene
+from trainer.rollout.actors import Actors, Stage
+from trainer.rollout.policies import Decision, RandomPolicy
+from trainer.rollout.store import RolloutStore, StorePlan
+
+SCENE = scene((1,))
+ENTRY = st.tuples(st.integers(0, 1), st.integers(0, 3), st.sampled_from([False, False, False, True]))
+MESSAGE = st.tuples(st.lists(ENTRY, min_size=1, max_size=6), st.integers(1, 3))
+EVENTS = st.lists(MESSAGE | st.sampled_from(["take", 0, 1]), max_size=25)
+
+
+def new_actors(horizon=3, grouped=False):
+    actors = Actors("Toy", SCENE, Stage(), "final_reward", 0)
+    handle = actors.set_policy(LIVE, RandomPolicy(SCENE.action_spec, np.random.default_rng(0)))
+    actors.stores[handle] = RolloutStore(StorePlan(10**9, horizon, keep_groups=grouped))
+    return actors
+
+
+def act(actors, steps):
+    actors.stage.tick += 1
+    actions = actors.act(steps)
+    actions.record()
+    return actions
+
+
+@settings(max_examples=300)
+@given(EVENTS, st.integers(1, 4), st.booleans())
+def test_each_reward_is_credited_once_to_the_decision_before_it(events, horizon, grouped):
+    """Entries are numbered. Each shows its number as its observation and as its reward."""
+    actors, number = new_actors(horizon, grouped), 0
+    last_decision, expected, credited = {}, [], []
+
+    def take():
+        if actors.stores[0].filled:
+            rollout = actors.take(LIVE)
+            for row in np.flatnonzero(rollout.is_step):
+                assert rollout.observations[0][rollout.next[row], 0] == rollout.reward[row]
+                credited.append((rollout.observations[0][row, 0], rollout.reward[row]))
+
+    for event in (*events, 0, 1):
+        if event == "take":
+            take()
+        elif isinstance(event, int):  # That game is reset, or leaves.
+            actors.forget_game(event)
+            last_decision = {key: value for key, value in last_decision.items() if key[0] != event}
+        else:
+            entries, repeats = event
+            games, agents, done = map(np.array, zip(*entries, strict=True))
+            for _ in range(repeats):
+                numbers = number + 1 + np.arange(len(entries))
+                number = numbers[-1]
+                for (*key, ending), own in zip(entries, numbers, strict=True):
+                    if (before := last_decision.pop(tuple(key), None)) is not None:
+                        expected.append((before, own))
+                    last_decision |= {} if ending else {tuple(key): own}
+                steps = batch([numbers[:, None]], agents, game=games, done=done, reward=numbers, group=1 + agents // 2)
+                assert len(act(actors, steps).discrete) == np.count_nonzero(~done)
+    take()
+    assert sorted(credited) == sorted(expected)
+    assert actors.stores[0].closed == len(expected)
+
+
+class Counter:
+    """Plays a fixed action, and counts in its memory."""
+
+    memory_size = 1
+
+    def __init__(self, action):
+        self.action, self.memories = action, []
+
+    def act(self, observations, allowed, memory):
+        self.memories.append(memory[:, 0].tolist())
+        return Decision(np.zeros((len(memory), 0)), np.full((len(memory), 1), self.action), memory + 1)
+
+
+def face(actors, serial, opponent):
+    stage = actors.stage
+    stage.current = stage.lineups[serial] = Lineup(serial, {Seat("Toy", 1): Role(opponent, False)}, learning_team=0)
+
+
+def test_an_agent_keeps_its_opponent_and_its_memory_until_its_episode_ends():
+    actors, old, new = new_actors(), Counter(0), Counter(1)
+    actors.set_policy("old", old)
+    actors.set_policy("new", new)
+    face(actors, 1, "old")
+    both = {"observations": [np.zeros((2, 1))], "team": 1}
+    assert act(actors, batch(**both)).discrete.ravel().tolist() == [0, 0]
+    face(actors, 2, "new")
+    assert act(actors, batch(**both)).discrete.ravel().tolist() == [0, 0]
+    first_ends = batch([np.zeros((3, 1))], [0, 0, 1], team=1, done=[True, False, False])
+    assert act(actors, first_ends).discrete.ravel().tolist() == [1, 0]
+    assert (old.memories, new.memories) == ([[0, 0], [1, 1], [2]], [[0]])
+    assert actors.waiting_decisions == 6
+    assert actors.stores[0].appended == 0
+
+
+def test_a_late_group_member_plays_with_its_mates_policy():
+    actors = new_actors()
+    actors.set_policy("old", Counter(0))
+    actors.set_policy("new", Counter(1))
+    face(actors, 1, "old")
+    act(actors, batch([np.zeros((1, 1))], team=1, group=5))
+    face(actors, 2, "new")
+    assert act(actors, batch([np.zeros((3, 1))], team=1, group=[5, 5, 6])).discrete.ravel().tolist() == [0, 0, 1]
+
+
+def test_agents_that_vanish_are_dropped_oldest_first_and_those_that_speak_stay():
+    actors = new_actors()
+    for wave in range(1, 300):
+        act(actors, batch([np.zeros((100, 1))], [0, *range(100 * wave, 100 * wave + 99)]))
+    remembered = set(actors.slots.key.tolist()) - {-1}
+    assert 1000 < len(remembered) < 6000
+    assert sorted(remembered)[1] > 20_000
+    assert actors.slots.length[actors.slots.find([0])] == 298
+    actors.take(LIVE)
+    assert actors.stores[0]._size < 6000

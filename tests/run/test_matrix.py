@@ -1,0 +1,55 @@
+"""Every algorithm, with and without memory, on every kind of sensor: trained, resumed, pushed and exported."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+from tests.harness.desk import config
+from tests.harness.editor import Duel
+from tests.harness.spies import log_pushes, pushes
+from trainer.export.model import output_gap
+from trainer.run.exporting import export_run
+from trainer.store.archive import read_snapshot
+from trainer.store.policies import load_actor
+
+ENCODER = "examples.own_encoder:Gated"
+SENSORS = {
+    "vector": {"shapes": [(5,)]},
+    "image+vector": {"shapes": [(3, 20, 22), (5,)]},
+    "buffer+goal": {"shapes": [(3, 4), (2,)], "goal": 1},
+    "own-encoder": {"shapes": [(3, 4), (5,)]},
+}
+
+
+@pytest.mark.parametrize("sensors", SENSORS)
+@pytest.mark.parametrize("memory", [None, {"sequence_length": 4, "memory_size": 10}], ids=["plain", "memory"])
+@pytest.mark.parametrize("algorithm", ["ppo", "poca", "sac"])
+def test_train_resume_push_and_export(desk, algorithm, memory, sensors):
+    encoder = {"factory": ENCODER, "options": {"width": 9}} if sensors == "own-encoder" else None
+    settings = config(
+        trainer_type=algorithm,
+        network_settings={"hidden_units": 11, "memory": memory, "encoder": encoder},
+        self_play={"save_steps": 100, "swap_steps": 20, "play_against_latest_model_ratio": 0},
+    )
+    own = {"steps_per_update": 60, "save_replay_buffer": True} if algorithm == "sac" else {"num_epoch": 1}
+    settings["behaviors"]["Duel"]["hyperparameters"] = {"batch_size": 32, "buffer_size": 128, **own}
+    scene = partial(Duel, areas=4, mates=2, actions=(2, (2, 3)), **SENSORS[sensors])
+    desk.train(settings, steps=250, scene=scene())
+    first = desk.checkpoint()
+    assert (first.replay("Duel") is not None) == (algorithm == "sac")
+    archived = {name: read_snapshot(desk.folder(), "Duel", name) for _, name in first.manifest.snapshots()}
+    weights = first.actor_weights("Duel")
+
+    desk.train(settings, "--resume", steps=500, scene=scene(), prepare=log_pushes)
+    pushed = pushes(desk.path)
+    assert len(archived) > 1
+    for name, contents in {**archived, "latest": weights}.items():
+        np.testing.assert_equal(pushed[name], contents)
+    last = desk.checkpoint()
+    assert last.manifest.behaviors["Duel"].step >= 500
+    assert not np.array_equal(last.actor_weights("Duel")["logits.weight"], weights["logits.weight"])
+
+    ((path, _),) = export_run(desk.folder(), None, None, False, desk.path / "out", [ENCODER], pytest.fail).values()
+    assert path.read_bytes() == desk.folder().model("Duel").read_bytes()
+    assert output_gap(load_actor(last, "Duel", [ENCODER]), path.read_bytes(), batch_sizes=(1, 7)) < 1e-5

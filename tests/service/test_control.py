@@ -1,0 +1,120 @@
+import json
+import shutil
+import stat
+import subprocess
+import threading
+import time
+import urllib.request
+
+import grpc
+import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
+
+from tests.conftest import need
+from tests.harness.editor import Duel, Editor
+from tests.harness.process import eventually
+from trainer.run.control_client import SERVICE, LiveRun
+from trainer.store.checkpoints import checkpoint_paths
+from trainer.unity.generated import control_pb2
+
+
+class Playing:
+    """A live run, with a game that plays on a thread of its own."""
+
+    def __init__(self, desk, *flags):
+        self.trainer = desk.serve(None, *flags, run="live")
+        self.editor = Editor(self.trainer.port)
+        self.editor.play(duel := Duel(), 20)
+        threading.Thread(target=self.editor.play, args=(duel, None, lambda: time.sleep(0.02)), daemon=True).start()
+        self.run = LiveRun.of(desk.folder("live"))
+
+    def status(self):
+        return json.loads(self.run.call("GetStatus").json)
+
+    def channel(self):
+        return grpc.insecure_channel(self.run.address, [("grpc.enable_http_proxy", 0)])
+
+
+def test_each_command_steers_the_live_run_by_its_name(trained):
+    live, folder = Playing(trained), trained.folder("live")
+
+    def command(*arguments):
+        return trained.trainer(arguments[0], "live", "--json", *arguments[1:]).json()
+
+    assert eventually(lambda: command("status")["behaviors"]["Duel"]["step"])
+    assert command("save")["steps"] == {"Duel": trained.stored(run="live")["step"]}
+    assert not folder.model("Duel").exists()
+    assert (trained.path / command("export", "--now")["Duel"]["path"]).samefile(folder.model("Duel"))
+
+    command("set", "gravity", "-9.5")
+    eventually(lambda: ("gravity", -9.5) in live.editor.parameters)
+    command("pin", "run", "--share", 1)
+    eventually(lambda: any(own["name"] == "pinned run" for own in live.status()["behaviors"]["Duel"]["opponents"]))
+    trained.trainer("pin", "live", "nothing.onnx").fails("cannot read nothing.onnx")
+
+    command("pause")
+    eventually(lambda: live.status()["state"] == "paused")
+    frozen = live.editor.exchanges
+    time.sleep(0.3)
+    assert live.editor.exchanges <= frozen + 1
+    command("unpause")
+    eventually(lambda: live.editor.exchanges > frozen + 5)
+
+    follower = trained.trainer("status", "live", "--follow", "--json")
+    follower.says("training")
+    command("stop")
+    live.trainer.succeeds()
+    assert json.loads(follower.succeeds().stdout.splitlines()[-1])["state"] == "stopped"
+    trained.trainer("save", "live").fails("is not running")
+
+
+@pytest.mark.parametrize("metadata", [[], [("authorization", "Bearer wrong")]], ids=["missing", "wrong"])
+def test_without_the_token_no_method_answers_or_changes_anything(trained, metadata):
+    live = Playing(trained)
+    fields = {"SetParameter": {"name": "gravity", "value": 1}, "PinOpponent": {"model": "run", "share": 1}}
+    with live.channel() as channel:
+        for method in SERVICE.methods:
+            request = getattr(control_pb2, method.input_type.name)(**fields.get(method.name, {})).SerializeToString()
+            with pytest.raises(grpc.RpcError) as refusal:
+                next(channel.unary_stream(f"/{SERVICE.full_name}/{method.name}")(request, metadata=metadata))
+            assert refusal.value.code() == grpc.StatusCode.UNAUTHENTICATED
+    played = live.editor.exchanges
+    eventually(lambda: live.editor.exchanges > played + 30)
+    assert (live.status()["state"], live.editor.parameters) == ("training", [])
+    assert "pinned" not in json.dumps(live.status())
+    assert not checkpoint_paths(trained.folder("live"))
+
+
+def test_the_token_is_private_and_health_reflection_and_metrics_answer(desk):
+    live = Playing(desk, "--metrics-port", 0)
+    assert stat.S_IMODE((desk.folder("live").logs / "token").stat().st_mode) == 0o600
+    with live.channel() as channel:
+        health = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest())
+        assert health.status == health_pb2.HealthCheckResponse.SERVING
+        assert SERVICE.full_name in ProtoReflectionDescriptorDatabase(channel).get_services()
+    address = live.trainer.says(r"http://\S+/metrics")[0]
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    eventually(lambda: 'trainer_rating{behavior="Duel"}' in direct.open(address).read().decode())
+
+
+def test_off_loopback_the_service_needs_tls(desk):
+    desk.serve(None, "--control-host", "0.0.0.0").fails("needs TLS")
+    need(shutil.which("openssl"), "openssl")
+    names = ["-subj", "/CN=trainer", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", "key.pem", "-out", "cert.pem"]
+    subprocess.run(["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *names], cwd=desk.path, check=True)
+    live = Playing(desk, "--tls-cert", "cert.pem", "--tls-key", "key.pem")
+    remote = ["--address", live.run.address, "--token-file", desk.folder("live").logs / "token"]
+    assert desk.trainer("status", "elsewhere", "--json", *remote, "--ca-cert", "cert.pem").json()["run"] == "live"
+    desk.trainer("status", "elsewhere", *remote).fails("does not answer")
+
+
+def test_a_watcher_sees_the_latest_policy_at_normal_speed_and_adds_nothing(trained):
+    before = trained.stored()
+    trainer = trained.serve(None, "--resume", "--watch-port", 0)
+    watcher, duel = Editor(int(trainer.says(r"To watch .*? (\d+)\.")[1])), Duel()
+    assert watcher.play(duel, 60)
+    assert bytes.fromhex("020000000000803f") in watcher.side_channel  # a time scale of 1
+    assert sum(duel.marks) / 60 > 0.9
+    trainer.stop()
+    assert [trained.stored()[key] for key in ("step", "opponents")] == [before["step"], before["opponents"]]

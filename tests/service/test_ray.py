@@ -1,0 +1,54 @@
+import importlib.util
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.conftest import need
+from tests.harness.desk import config
+from tests.harness.editor import Duel
+
+# Ray probes outside addresses to find its own. In a namespace with only loopback there are none.
+_RAISE_LOOPBACK = (
+    "import fcntl, os, socket, struct, sys;"
+    "fcntl.ioctl(socket.socket(), 0x8914, struct.pack('16sH22x', b'lo', 0x41));"
+    "os.execv(sys.argv[1], sys.argv[1:])"
+)
+_ISOLATE = ["unshare", "--net", "--map-root-user", sys.executable, "-c", _RAISE_LOOPBACK]
+
+
+@pytest.fixture
+def python_alone(desk):
+    need(importlib.util.find_spec("ray"), "the ray extra")
+    allowed = (
+        shutil.which("unshare")
+        and not subprocess.run([*_ISOLATE, sys.executable, "-V"], capture_output=True).returncode
+    )
+    (desk.path / "ray.yaml").write_text(json.dumps(config()))
+
+    def run(*arguments):
+        command = [*(_ISOLATE if allowed else []), sys.executable, *map(str, arguments)]
+        done = subprocess.run(command, cwd=desk.path, capture_output=True, text=True, timeout=400)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+    return run
+
+
+def test_a_run_on_two_nodes_outlives_one_of_them_learns_and_resumes_without_ray(desk, python_alone):
+    scenario = Path(__file__).with_name("ray_scenario.py")
+    output = python_alone(scenario, "ray.yaml", "--run-id", "run", *desk.player("--step-ms", 30))
+    assert "was lost" in output
+    assert len(desk.players()) == 3
+    desk.train(None, "--resume", steps=desk.stored()["step"] + 200, scene=(duel := Duel()))
+    assert np.mean(duel.marks) > 0.9
+
+
+def test_a_local_run_resumes_on_ray(trained, python_alone):
+    flags = ["--run-id", "run", "--resume", "--max-steps", 5000, "--ray", "local", "--workers", 1]
+    assert "Resuming Duel" in python_alone("-m", "trainer", "serve", "ray.yaml", *flags, *trained.player())
+    assert trained.stored()["step"] >= 5000

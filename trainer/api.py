@@ -1,0 +1,170 @@
+"""The Python API. These names are kept for good; every other module may change. See docs/api.md."""
+
+import os
+import warnings
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+from threading import Event
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from trainer.config.loader import load_settings, settings_from_plain
+from trainer.errors import TrainerError
+from trainer.jobs import evaluate as evaluation
+from trainer.rollout.policies import UnityModelPolicy
+from trainer.run import start
+from trainer.run.exporting import export_run
+from trainer.run.interrupts import stop_on_signals
+from trainer.run.observer import Observer
+from trainer.run.plan import Service, named_code
+from trainer.run.sources import Model, open_source
+from trainer.store.folder import RunFolder
+
+__all__ = ["Action", "Policy", "Summary", "TrainerError", "evaluate", "export", "load_config", "load_policy", "train"]
+
+_Path = str | os.PathLike[str]
+
+
+class Summary(NamedTuple):
+    behavior: str
+    step: int
+    values: Mapping[str, float]  # by TensorBoard tag
+
+
+class Action(NamedTuple):
+    continuous: np.ndarray  # [agents, n], from -1 to 1
+    discrete: np.ndarray  # [agents, branches]
+    memory: np.ndarray  # [agents, memory size], for the next call
+
+
+class _Caller(Observer):
+    def __init__(self) -> None:
+        self.callbacks: list[Callable[[Summary], object]] = []
+        self.stop = Event()
+
+    def notice(self, text: str) -> None:
+        if text.startswith("Listening"):  # Without it, a script that waits for Play would seem to hang.
+            print(text)
+
+    def warn(self, text: str) -> None:
+        warnings.warn(text, stacklevel=2)
+
+    def summary(self, behavior: str, values: Mapping[str, float], status: Mapping[str, Any]) -> None:
+        summary = Summary(behavior, status["behaviors"][behavior]["step"], dict(values))
+        for callback in self.callbacks:
+            answer = callback(summary)
+            if answer is not None and not answer:
+                self.stop.set()
+
+
+def load_config(path: _Path) -> dict[str, Any]:
+    """The file's settings in the YAML's layout, with every default filled in."""
+    loaded = load_settings(Path(path))
+    for warning in loaded.warnings:
+        _Caller().warn(warning)
+    return loaded.settings.to_plain()
+
+
+def train(
+    config: _Path | Mapping[str, Any],
+    *,
+    run_id: str | None = None,
+    results_dir: _Path | None = None,
+    env: _Path | None = None,
+    max_steps: int | None = None,
+    resume: bool | None = None,
+    callbacks: Iterable[Callable[[Summary], object]] = (),
+) -> dict[str, Any]:
+    """Trains as `trainer serve` does, and returns the last status. A callback that returns False stops the run."""
+    overrides = {
+        "checkpoint_settings": {"run_id": run_id, "results_dir": _text(results_dir), "resume": resume},
+        "env_settings": {"env_path": _text(env)},
+    }
+    if isinstance(config, Mapping):
+        loaded = settings_from_plain(config, overrides, max_steps)
+    else:
+        loaded = load_settings(Path(config), overrides, max_steps)
+    if loaded.settings.checkpoint_settings.inference:
+        raise TrainerError("the config sets inference: true. To play without learning, use evaluate or load_policy.")
+    caller = _Caller()
+    caller.callbacks += callbacks
+    for warning in loaded.warnings:
+        caller.warn(warning)
+    with stop_on_signals(caller) as caller.stop:
+        return start.train(loaded.settings, Service(allow_code=named_code(loaded.settings)), caller.stop, caller)
+
+
+class Policy:
+    """An exported model, run as Unity runs it. Get one from `load_policy`."""
+
+    def __init__(self, name: str, model: Model, deterministic: bool) -> None:
+        self._info = model.info
+        self._policy = UnityModelPolicy(name, model.data, deterministic, np.random.default_rng())
+
+    def act(
+        self, observations: Sequence[Any], *, allowed: Any | None = None, memory: np.ndarray | None = None
+    ) -> Action:
+        """observations: an array [agents, *shape] per sensor. allowed: bool [agents, sum of branch sizes]."""
+        seen = [np.asarray(values, np.float32) for values in observations]
+        if tuple(values.shape[1:] for values in seen) != self._info.observations:
+            wanted = ", ".join(str(["agents", *shape]).replace("'", "") for shape in self._info.observations)
+            raise TrainerError(f"the policy takes a list of arrays shaped {wanted}, not {[x.shape for x in seen]}.")
+        agents, choices = len(seen[0]), sum(self._info.actions.discrete_branches)
+        mask = np.ones((agents, choices), bool) if allowed is None else np.asarray(allowed, bool)
+        state = np.zeros((agents, self._policy.memory_size)) if memory is None else memory
+        return Action(*self._policy.act(seen, mask, np.asarray(state, np.float32)))
+
+
+def load_policy(
+    model: _Path,
+    *,
+    behavior: str | None = None,
+    deterministic: bool = False,
+    results_dir: _Path = "results",
+    allow_code: Collection[str] = (),
+) -> Policy:
+    """`model` is a run, RUN@STEP or an .onnx file. `behavior` is needed where the run has several."""
+    source = open_source(os.fspath(model), Path(results_dir), _Caller().warn, allow_code)
+    chosen = (
+        next(iter(source.models)) if len(source.models) == 1 and (not behavior or "" in source.models) else behavior
+    )
+    if chosen not in source.models:
+        raise TrainerError(f"{source.name} has {', '.join(source.models)}. Pass one of them as `behavior`.")
+    return Policy(source.name, source.models[chosen], deterministic)
+
+
+def evaluate(
+    *players: _Path,
+    env: _Path | None = None,
+    env_args: Sequence[str] | None = None,
+    games: int = 200,
+    deterministic: bool = False,
+    results_dir: _Path = "results",
+    allow_code: Collection[str] = (),
+) -> dict[str, Any]:
+    """What `trainer eval --json` prints."""
+    names, caller = list(map(os.fspath, players)), _Caller()
+    game = {"env_settings": {"env_path": _text(env), "env_args": env_args and list(env_args)}}
+    with stop_on_signals(caller) as stop:
+        return evaluation.evaluate(names, game, os.fspath(results_dir), games, deterministic, allow_code, stop, caller)
+
+
+def export(
+    run: _Path,
+    *,
+    behavior: str | None = None,
+    step: int | None = None,
+    best: bool = False,
+    output: _Path | None = None,
+    results_dir: _Path = "results",
+    allow_code: Collection[str] = (),
+) -> dict[str, Path]:
+    """Writes .onnx files as `trainer export` does, and returns their paths by behaviour."""
+    folder, target = RunFolder.find(Path(run), Path(results_dir)), None if output is None else Path(output)
+    exported = export_run(folder, behavior, step, best, target, allow_code, _Caller().warn)
+    return {name: path for name, (path, _) in exported.items()}
+
+
+def _text(path: _Path | None) -> str | None:
+    return None if path is None else os.fspath(path)

@@ -1,0 +1,47 @@
+"""`trainer eval`: plays models against each other."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import click
+
+from trainer.cli import options, output
+
+
+@click.command("eval", cls=options.GameCommand)
+@click.argument("players", nargs=-1, required=True)
+@options.games
+@click.option("--deterministic", is_flag=True, help="Always take the likeliest action.")
+@options.results_dir
+@options.game_options
+@options.allow_code
+@options.as_json
+def command(
+    players: tuple[str, ...], games: int, deterministic: bool, results_dir: str, as_json: bool, **given: Any
+) -> None:
+    """Play each pair of players in both seats.
+
+    A player is a run, RUN@STEP, an .onnx file, `random`, or the built-in game's `bot`.
+    """
+    from trainer.cli.display import Display
+    from trainer.jobs.evaluate import evaluate
+    from trainer.run.interrupts import stop_on_signals
+
+    display, game = Display(keep_stdout=True), options.game_overrides(given)
+    with stop_on_signals(display) as stop:
+        result = evaluate(players, game, results_dir, games, deterministic, given["allow_code"], stop, display)
+    if as_json:
+        output.print_json(result)
+        return
+    print_pairs(result["pairs"])
+    for name, value in result.get("exploitability", {}).items():
+        known = "not worked out: it needs a small game and no memory" if value is None else f"{value:.4f}"
+        output.say(f"Exploitability of {name}: {known}")
+
+
+def print_pairs(pairs: Sequence[Mapping[str, Any]]) -> None:
+    rows = [
+        [pair["first"], pair["second"], *output.record_cells(pair), "{:.3f} to {:.3f}".format(*pair["interval"])]
+        for pair in pairs
+    ]
+    output.print_table(["player", "against", "won", "drawn", "lost", "score", "95% interval"], rows)

@@ -1,0 +1,50 @@
+"""`trainer export`: a stored policy as an .onnx file for Unity."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from trainer.cli import options, output
+from trainer.cli.remote import Remote, remote_options
+from trainer.errors import TrainerError
+
+
+@click.command("export")
+@click.argument("run")
+@click.option("--behavior", help="Only this one.")
+@click.option("--step", type=click.IntRange(0), help="The checkpoint or snapshot at this step. Default: the newest.")
+@click.option("--best", is_flag=True, help="The checkpoint with the highest rating, or else the highest reward.")
+@click.option("--now", is_flag=True, help="Have the live run save and export its present weights.")
+@click.option("--output", "target", type=options.FILE, metavar="DIR", help="Write BEHAVIOR.onnx here.")
+@options.allow_code
+@remote_options
+@options.as_json
+def command(
+    run: str,
+    behavior: str | None,
+    step: int | None,
+    best: bool,
+    now: bool,
+    target: Path | None,
+    allow_code: tuple[str, ...],
+    as_json: bool,
+    **where: Any,
+) -> None:
+    """Write a run's model for Unity. Needs no config and no game."""
+    from trainer.run.exporting import export_run
+    from trainer.run.sources import split_step
+
+    run, suffix = split_step(run)
+    remote, step = Remote(run, **where), suffix if step is None else step
+    if now or remote.address:
+        if behavior or best or target or step is not None:
+            raise TrainerError("a live export writes every behaviour into the run's folder. Leave out the other flags.")
+        reply = remote.live().call("Export")
+        exported = {name: (Path(path), reply.steps[name]) for name, path in reply.models.items()}
+    else:
+        exported = export_run(remote.folder(), behavior, step, best, target, allow_code, output.warn)
+    if as_json:
+        output.print_json({name: {"path": str(path), "step": at} for name, (path, at) in exported.items()})
+    else:
+        output.say("\n".join(f"{name} at step {at:,}: {path}" for name, (path, at) in exported.items()))

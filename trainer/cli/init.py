@@ -1,0 +1,41 @@
+"""`trainer init`: writes a config that fits a scene."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from trainer.cli import options, output
+from trainer.errors import TrainerError
+
+
+@click.command("init", cls=options.GameCommand)
+@click.option("--output", "target", type=options.FILE, default="selfplay.yaml", show_default=True, metavar="FILE")
+@click.option("--force", is_flag=True, help="Move an existing file aside.")
+@click.option("--seconds", type=click.FloatRange(0), default=5, show_default=True, help="How long to watch the scene.")
+@options.game_options
+def command(target: Path, force: bool, seconds: float, **given: Any) -> None:
+    """Wait for Play, read the scene, and write a config for it."""
+    from trainer.cli.display import Display
+    from trainer.jobs.draft import draft_config
+    from trainer.run.interrupts import stop_on_signals
+    from trainer.run.settings import settings_for_playing
+    from trainer.run.survey import survey
+    from trainer.store.files import write_whole
+    from trainer.store.folder import unused_path
+
+    if target.is_dir() or (target.exists() and not force):
+        raise TrainerError(f"{target} exists. Choose another file with --output, or move it aside with --force.")
+    display = Display()
+    settings = settings_for_playing(None, options.game_overrides(given), display)
+    with stop_on_signals(display) as stop:
+        found = survey(settings, seconds, stop, display)
+    if not found:
+        raise TrainerError("no agent asked for a decision, so nothing was written. Run it again, and press Play.")
+    try:
+        if target.exists():
+            output.say(f"The old file is now {target.rename(unused_path(target.with_name(target.name + '.old')))}.")
+        write_whole(target, draft_config(found, settings.env_settings).encode())
+    except OSError as error:
+        raise TrainerError(f"cannot write {target}: {error.strerror}. Choose another file with --output.") from None
+    output.say(f"Wrote {target} for {', '.join(found)}. Train with: trainer serve --config {target}")

@@ -1,0 +1,38 @@
+"""`trainer report`: runs as one page of charts."""
+
+from pathlib import Path
+
+import click
+
+from trainer.cli import options, output
+from trainer.errors import TrainerError
+
+
+@click.command("report")
+@click.argument("runs", nargs=-1, required=True)
+@click.option("--output", "target", type=options.FILE, metavar="FILE", help="Default: report.html in the first run.")
+@click.option("--open", "show", is_flag=True, help="Open it in the browser.")
+@options.results_dir
+@options.as_json
+def command(runs: tuple[str, ...], target: Path | None, show: bool, results_dir: str, as_json: bool) -> None:
+    """Write an HTML report that needs no network. Several runs are overlaid."""
+    import webbrowser
+
+    from trainer.report.content import report_content
+    from trainer.report.page import page
+    from trainer.store.files import write_whole
+    from trainer.store.folder import RunFolder
+
+    folders = {run: RunFolder.find(run, results_dir) for run in runs}
+    content, target = report_content(folders), target or folders[runs[0]].path / "report.html"
+    try:
+        write_whole(target, page(content).encode())
+    except OSError as error:
+        raise TrainerError(f"cannot write {target}: {error.strerror}. Choose another file with --output.") from None
+    warnings = [warning for section in content["sections"] for warning in section["warnings"]]
+    if as_json:
+        output.print_json({"path": str(target), "warnings": warnings})
+    else:
+        output.say("\n".join([*warnings, f"The report is {target}"]))
+    if show and not webbrowser.open(target.absolute().as_uri()):
+        output.warn("no browser was found. Open the file yourself.")

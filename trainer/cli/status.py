@@ -1,0 +1,74 @@
+"""`trainer status`: how a live or a stored run stands."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import click
+
+from trainer.cli import options, output
+from trainer.cli.remote import Remote, remote_options
+
+
+@click.command("status")
+@click.argument("run")
+@click.option("--follow", is_flag=True, help="Keep printing until the run ends. With --json, one line each time.")
+@remote_options
+@options.as_json
+def command(run: str, follow: bool, as_json: bool, **where: Any) -> None:
+    """Show a run's steps, ratings and opponents."""
+    remote = Remote(run, **where)
+    if follow:
+        for status in remote.live().watch():
+            output.say(json.dumps(status) if as_json else "\n".join(_headline(status)))
+    elif as_json:
+        output.print_json(_status(remote))
+    else:
+        _show(_status(remote))
+
+
+def _status(remote: Remote) -> dict[str, Any]:
+    from trainer.run.control_client import NotLive
+
+    with suppress(*(() if remote.address else (NotLive,))):
+        return dict(json.loads(remote.live().call("GetStatus", timeout=10).json))
+    from trainer.store.checkpoints import find_checkpoint, stored_status
+
+    return stored_status(find_checkpoint(remote.folder(), output.warn))
+
+
+def _headline(status: Mapping[str, Any]) -> list[str]:
+    from trainer.cli.display import summary_line
+
+    return [summary_line(name, {}, status) for name in status["behaviors"]] or [f"{status['run']}: {status['state']}"]
+
+
+def _show(status: Mapping[str, Any]) -> None:
+    from trainer.cli.display import duration, rating, time_split
+
+    output.say(f"{status['run']}: {status['state']}\n")
+    rows = [
+        [
+            name,
+            f"{own['step']:,} of {own['max_steps']:,}",
+            own["reward"],
+            rating(own),
+            own["pool"],
+            duration(own["eta_seconds"]),
+        ]
+        for name, own in status["behaviors"].items()
+    ]
+    output.print_table(["behaviour", "step", "reward", "rating", "pool", "ETA"], rows)
+    for name, own in status["behaviors"].items():
+        records = [(opponent["name"], opponent) for opponent in own["opponents"]]
+        records += [(f"anyone, as team {seat['team']}", seat) for seat in own["seats"]]
+        if records:
+            output.say("")
+            rows = [[label, *output.record_cells(record)] for label, record in records]
+            output.print_table([f"{name} against", "won", "drawn", "lost", "score"], rows)
+    output.say("")
+    for parameter, lesson in status["lessons"].items():
+        output.say(f"{parameter}: lesson {lesson['number']}, {lesson['name']}")
+    output.say(f"Unrated games: {status['unrated_games']:,}. Time scale in training: {status['time_scale']:g}.")
+    output.say(f"{time_split(status)} {status['advice']}")

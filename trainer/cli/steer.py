@@ -1,0 +1,80 @@
+"""The commands that steer a live run, one for each call of its control service."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from trainer.cli import options, output
+from trainer.cli.remote import Remote, remote_options
+
+
+def _steering(name: str) -> Callable[[Callable[..., None]], click.Command]:
+    def decorate(function: Callable[..., None]) -> click.Command:
+        command = click.argument("run")(remote_options(options.as_json(function)))
+        # Lets a value such as -9.8 through.
+        return click.command(name, context_settings={"ignore_unknown_options": name == "set"})(command)
+
+    return decorate
+
+
+def _tell(as_json: bool, text: str, **result: Any) -> None:
+    if as_json:
+        output.print_json(result)
+    else:
+        output.say(text)
+
+
+@_steering("save")
+def save(as_json: bool, **where: Any) -> None:
+    """Have a live run write a checkpoint now."""
+    reply = Remote(**where).live().call("Save")
+    _tell(as_json, f"Saved {reply.checkpoint}.", checkpoint=reply.checkpoint, steps=dict(reply.steps))
+
+
+@_steering("pause")
+def pause(as_json: bool, **where: Any) -> None:
+    """Freeze a live run's games."""
+    Remote(**where).live().call("Pause")
+    _tell(as_json, "Paused. Go on with `trainer unpause`.", state="paused")
+
+
+@_steering("unpause")
+def unpause(as_json: bool, **where: Any) -> None:
+    """Let a paused run go on."""
+    Remote(**where).live().call("Unpause")
+    _tell(as_json, "Going on.", state="training")
+
+
+@_steering("stop")
+def stop(as_json: bool, **where: Any) -> None:
+    """Have a live run save, export and exit."""
+    Remote(**where).live().call("Stop")
+    _tell(as_json, "The run is saving, and will then exit.", state="stopping")
+
+
+@_steering("set")
+@click.argument("parameter")
+@click.argument("value", type=float)
+def set_parameter(parameter: str, value: float, as_json: bool, **where: Any) -> None:
+    """Set an environment parameter in a live run, in place of its lessons."""
+    Remote(**where).live().call("SetParameter", name=parameter, value=value)
+    _tell(as_json, f"{parameter} is now {value:g}.", parameter=parameter, value=value)
+
+
+@_steering("pin")
+@click.argument("model")
+@click.option("--share", type=float, default=0.1, show_default=True, help="Its share of the games; 0 unpins it.")
+@click.option("--behavior", default="", help="The behaviour that faces it, where several have self-play.")
+def pin(model: str, share: float, behavior: str, as_json: bool, **where: Any) -> None:
+    """Give a live run a fixed opponent: an .onnx file, RUN or RUN@STEP."""
+    from pathlib import Path
+
+    # The trainer may have been started in another folder.
+    if not where["address"] and Path(model).exists():
+        model = str(Path(model).absolute())
+    Remote(**where).live().call("PinOpponent", model=model, share=share, behavior=behavior)
+    _tell(as_json, f"{model} takes {share:.0%} of the games.", model=model, share=share)
+
+
+COMMANDS = (save, pause, unpause, stop, set_parameter, pin)

@@ -1,0 +1,43 @@
+"""`trainer watch`: a stored model at normal speed."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from trainer.cli import options, output
+from trainer.errors import TrainerError
+
+
+@click.command("watch", cls=options.GameCommand)
+@click.argument("run")
+@click.option("--output", "target", type=options.FILE, metavar="FILE", help="Where the soccer animation goes.")
+@click.option("--deterministic", is_flag=True, default=None, help="Always take the likeliest action.")
+@options.results_dir
+@options.game_options
+@options.allow_code
+def command(run: str, target: Path | None, results_dir: str, allow_code: tuple[str, ...], **given: Any) -> None:
+    """Play a run, RUN@STEP or an .onnx file in the editor or a build.
+
+    For the built-in soccer, writes an animation of an early snapshot against the model.
+    """
+    from trainer.cli.display import Display
+    from trainer.games.catalog import SOCCER
+    from trainer.jobs.animate import animate
+    from trainer.run.interrupts import stop_on_signals
+    from trainer.run.playback import play
+    from trainer.run.settings import settings_for_playing
+    from trainer.run.sources import open_source
+
+    display, overrides = Display(), options.game_overrides(given)
+    overrides["network_settings"] = {"deterministic": given["deterministic"]}
+    source = open_source(run, results_dir, display.warn, allow_code)
+    settings = settings_for_playing(source.checkpoint, overrides, display, watching=True)
+    if settings.env_settings.env_path == SOCCER:
+        path, score = animate(source, target, allow_code)
+        output.say(f"The animation is {path}: {score}.")
+    elif target:
+        raise TrainerError(f"only {SOCCER} is written as an animation. Leave out --output to watch the game itself.")
+    else:
+        with stop_on_signals(display) as stop:
+            play(settings, source, None, stop, display)

@@ -1,0 +1,55 @@
+"""`trainer watch` on the built-in soccer: an early snapshot against the final policy, as a GIF."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+
+from trainer.errors import TrainerError
+from trainer.games.soccer.animation import Player, write_animation
+from trainer.games.soccer.env import Soccer
+from trainer.rollout.policies import FixedPolicy, RandomPolicy, UnityModelPolicy
+from trainer.run.sources import Source, snapshots_at
+from trainer.store.checkpoints import readable_checkpoints
+from trainer.store.folder import RunFolder
+
+_BEHAVIOR = "Soccer"
+_EARLY = 0.1  # of the final step
+
+
+def _player(policy: FixedPolicy, choices: int) -> Player:
+    memory = np.zeros((2, policy.memory_size), np.float32)
+
+    def act(observations: list[np.ndarray], starting: np.ndarray) -> np.ndarray:
+        memory[starting] = 0
+        decision = policy.act(observations, np.ones((2, choices), bool), memory)
+        memory[:] = decision.memory
+        return decision.discrete
+
+    return act
+
+
+def _early_snapshot(folder: RunFolder, final_step: int, allowed: Collection[str]) -> tuple[int, bytes] | None:
+    pools = (checkpoint.manifest.league["pools"].get(_BEHAVIOR, []) for checkpoint in readable_checkpoints(folder))
+    steps = {ghost["step"] for pool in pools for ghost in pool if ghost["name"].startswith("step-")}
+    step = min(steps - {final_step}, key=lambda step: abs(step - _EARLY * final_step), default=None)
+    return None if step is None else (step, snapshots_at(folder, step, allowed)[_BEHAVIOR])
+
+
+def animate(source: Source, output: Path | None, allowed: Collection[str]) -> tuple[Path, str]:
+    """Returns the file and the score. Where no snapshot is left, random play stands in for it."""
+    scene, rng = next(iter(Soccer(areas=1).behavior_specs.values())), np.random.default_rng(0)
+    if (final := source.fitting(_BEHAVIOR, scene)) is None:
+        raise source.misfit(_BEHAVIOR, scene)
+    folder = RunFolder(source.checkpoint.path.parent.parent) if source.checkpoint else None
+    early = _early_snapshot(folder, final.step, allowed) if folder and final.step else None
+    rival = UnityModelPolicy("early", early[1], False, rng) if early else RandomPolicy(scene.action_spec, rng)
+    choices = sum(scene.action_spec.discrete_branches)
+    players = _player(rival, choices), _player(UnityModelPolicy(source.name, final.data, False, rng), choices)
+    labels = f"step {early[0]:,}" if early else "random", f"step {final.step:,}" if final.step else "model"
+    path = output or (folder.path if folder else Path()) / "match.gif"
+    try:
+        goals = write_animation(path, players, labels)
+    except OSError as error:
+        raise TrainerError(f"cannot write {path}: {error.strerror}. Choose another file with --output.") from None
+    return path, f"{labels[0]} scored {goals[0]}, and {labels[1]} scored {goals[1]}"

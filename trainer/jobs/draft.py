@@ -1,0 +1,78 @@
+"""`trainer init`: a commented config that fits a surveyed scene."""
+
+import json
+from collections.abc import Iterator, Mapping
+
+from trainer.config.schema import EnvSettings
+from trainer.run.survey import Surveyed
+from trainer.spec import describe_actions, describe_sensor, sensor_kind
+
+_TEAM_CHANGE = 200_000
+_SWAPS_PER_TURN = 20
+
+
+def _quoted(text: str) -> str:
+    """JSON's strings are YAML's too, and stay on one line."""
+    return json.dumps(text, ensure_ascii=not text.isprintable())
+
+
+def swap_steps(behavior: str, found: Mapping[str, Surveyed]) -> int:
+    """Gives each turn the same number of opponents, however many decisions a side makes for each of its rival's."""
+    own = found[behavior]
+    if len(own.teams) > 1:
+        ratio = len(own.teams) - 1.0
+    else:
+        rivals = [other.decisions / len(other.teams) for other in found.values() if other.teams != own.teams]
+        ratio = max(1, own.decisions) / max(1, sum(rivals) / len(rivals))
+    return max(1, int(float(f"{ratio * _TEAM_CHANGE / _SWAPS_PER_TURN:.2g}")))
+
+
+def _network(own: Surveyed) -> Iterator[str]:
+    sensors = own.scene.observation_specs
+    yield "    network_settings:"
+    yield "      hidden_units: 256"
+    yield "      num_layers: 2"
+    if any(sensor_kind(sensor) == "vector" for sensor in sensors):
+        yield "      normalize: true  # Vector observations may then have any scale."
+    if sides := [min(sensor.shape[1:]) for sensor in sensors if sensor_kind(sensor) == "image"]:
+        kind = "simple" if min(sides) >= 20 else "match3" if min(sides) >= 5 else "fully_connected"
+        yield f"      vis_encode_type: {kind}  # The smallest image has a side of {min(sides)}."
+    yield "      # memory: {sequence_length: 32, memory_size: 128}  # If the agent must remember what it saw."
+
+
+def _behavior(name: str, found: Mapping[str, Surveyed]) -> Iterator[str]:
+    own = found[name]
+    yield f"  # Teams: {', '.join(map(str, sorted(own.teams)))}. Actions: {describe_actions(own.scene.action_spec)}."
+    yield from (f"  # Sensor {_quoted(s.name)}: {describe_sensor(s)}" for s in own.scene.observation_specs)
+    yield f"  {_quoted(name)}:"
+    if own.grouped:
+        yield "    trainer_type: poca  # The agents are in groups, and POCA tells who earned a group's reward."
+    else:
+        yield "    trainer_type: ppo"
+    yield "    max_steps: 10000000  # Ctrl+C saves at any time, and --resume goes on."
+    yield "    time_horizon: 128"
+    yield "    hyperparameters:"
+    yield f"      batch_size: {2048 if own.scene.action_spec.continuous_size else 1024}"
+    yield "      buffer_size: 20480"
+    yield "      learning_rate: 0.0003"
+    yield "      beta: 0.005  # Raise it if the agent stops exploring too soon."
+    yield from _network(own)
+    if len({team for other in found.values() for team in other.teams}) < 2:
+        yield "    # Only one team was seen. For self-play, give rivals another Team Id, and run `trainer init` again."
+        return
+    yield "    self_play:"
+    yield "      save_steps: 50000  # A snapshot joins the pool of opponents this often."
+    yield f"      team_change: {_TEAM_CHANGE}  # Steps before the next team takes its turn to learn."
+    yield f"      swap_steps: {swap_steps(name, found)}  # {_SWAPS_PER_TURN} opponents a turn, at these team sizes."
+    yield "      window: 10"
+    yield "      keep_old: 10  # Older snapshots, so that it does not forget how to beat them."
+
+
+def draft_config(found: Mapping[str, Surveyed], env: EnvSettings) -> str:
+    lines = ["# Written by `trainer init`. `trainer check` shows these settings and all the defaults.", "behaviors:"]
+    for name in found:
+        lines += _behavior(name, found)
+    if env.env_path:
+        lines += ["env_settings:", f"  env_path: {_quoted(env.env_path)}  # Delete this line for the Unity editor."]
+        lines += [f"  env_args: [{', '.join(map(_quoted, env.env_args))}]"] if env.env_args else []
+    return "\n".join(lines) + "\n"

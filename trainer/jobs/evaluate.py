@@ -1,0 +1,62 @@
+"""`trainer eval`: from the players' names to a table."""
+
+from collections.abc import Collection, Sequence
+from threading import Event
+from typing import Any
+
+import numpy as np
+
+from trainer.config.loader import Overrides
+from trainer.errors import TrainerError
+from trainer.export.odds import move_odds
+from trainer.games.catalog import SOCCER, bot_for
+from trainer.run.observer import Observer
+from trainer.run.settings import settings_for_playing
+from trainer.run.sources import open_source
+from trainer.run.tournament import Contestant, play_tournament
+
+RANDOM, BOT = "random", "bot"
+
+
+def evaluate(
+    players: Sequence[str],
+    overrides: Overrides,
+    results_dir: str,
+    games: int,
+    deterministic: bool,
+    allowed: Collection[str],
+    stop: Event,
+    observer: Observer,
+) -> dict[str, Any]:
+    """A lone player meets random play."""
+    if not players or games < 1:
+        raise TrainerError("name at least one player, and ask for at least one game.")
+    names = [*players, RANDOM] if len(players) == 1 else players
+    sources = {n: open_source(n, results_dir, observer.warn, allowed) for n in names if n not in (RANDOM, BOT)}
+    checkpoint = next((source.checkpoint for source in sources.values() if source.checkpoint), None)
+    settings = settings_for_playing(checkpoint, overrides, observer)
+    game = settings.env_settings.env_path or ""
+    if BOT in names and bot_for(game) is None:
+        raise TrainerError(f"only {SOCCER} has a bot. Pass --env {SOCCER}, or write a run named bot as ./results/bot.")
+    if deterministic:
+        observer.warn(
+            "deterministic inference throws away a mixed strategy. Where bluffing or surprise matters, "
+            "it makes a policy easier to exploit than the one that was trained."
+        )
+    contestants = [Contestant(name, sources.get(name), bot_for(game) if name == BOT else None) for name in names]
+    result: dict[str, Any] = {"pairs": play_tournament(settings, contestants, games, deterministic, stop, observer)}
+    if stop.is_set():
+        observer.warn("stopped early, so the table holds fewer games than were asked for.")
+    elif game.startswith("openspiel:"):
+        measured = [each for each in contestants if each.name in players]
+        result["exploitability"] = {each.name: _exploitability(game, each, deterministic) for each in measured}
+    return result
+
+
+def _exploitability(game: str, contestant: Contestant, deterministic: bool) -> float | None:
+    from trainer.games.exploitability import exploitability  # needs the openspiel extra
+
+    model = next(iter(contestant.source.models.values())) if contestant.source else None
+    odds = move_odds(model.data, deterministic) if model else lambda seen, allowed: allowed.astype(np.float64)
+    value = exploitability(game.removeprefix("openspiel:"), odds) if odds else None
+    return None if value is None else round(value, 6)

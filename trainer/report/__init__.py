@@ -1,0 +1,1 @@
+"""A run's history as a page of charts, written to a file or served live."""

@@ -1,0 +1,78 @@
+"use strict";
+
+const REFRESH_MS = 5000;
+
+function element(tag, parent, text = "", className = "") {
+  return parent.appendChild(Object.assign(document.createElement(tag), { textContent: text, className }));
+}
+
+function layout(own) {
+  const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
+  const axis = { gridcolor: colour("--line"), zeroline: false, automargin: true };
+  return {
+    margin: { l: 8, r: 8, t: 12, b: 8 },
+    paper_bgcolor: "rgba(0,0,0,0)",
+    plot_bgcolor: "rgba(0,0,0,0)",
+    font: { color: colour("--faint"), family: "system-ui, sans-serif", size: 12 },
+    hoverlabel: { bgcolor: colour("--card"), font: { color: colour("--ink") } },
+    legend: { orientation: "h", traceorder: "normal", yanchor: "bottom", y: 1.02 },
+    hovermode: "x unified",
+    uirevision: "kept", // A refresh leaves the reader's zoom alone.
+    ...own,
+    xaxis: { ...axis, ...(own.xaxis ?? { title: { text: "steps" } }) },
+    yaxis: { ...axis, ...own.yaxis },
+  };
+}
+
+const plots = new Map();
+
+function drawSection(section, parent) {
+  element("h2", parent, section.title);
+  const facts = element("dl", parent);
+  for (const [name, value] of section.facts) {
+    const fact = element("div", facts);
+    element("dt", fact, name);
+    element("dd", fact, value);
+  }
+  section.warnings.forEach((warning) => element("p", parent, warning, "warning"));
+  const grid = element("div", parent, "", "charts");
+  return section.charts.map((chart) => {
+    const figure = element("figure", grid);
+    element("h3", figure, chart.title);
+    element("p", figure, chart.note);
+    const key = JSON.stringify([section.title, chart.title]);
+    plots.set(key, figure.appendChild(plots.get(key) ?? element("div", figure, "", "plot")));
+    return [plots.get(key), chart];
+  });
+}
+
+function draw(content) {
+  document.title = `${content.title} · training report`;
+  document.querySelector("h1").textContent = content.title;
+  const main = document.querySelector("main");
+  main.replaceChildren();
+  if (!content.sections.length) {
+    element("h2", main, "No summary yet. The first one comes after summary_freq steps.");
+  }
+  // Plots are sized once the whole grid stands.
+  for (const [plot, chart] of content.sections.flatMap((section) => drawSection(section, main))) {
+    Plotly.react(plot, chart.data, layout(chart.layout), { responsive: true, displayModeBar: false });
+  }
+}
+
+async function refresh() {
+  const state = document.getElementById("state");
+  try {
+    draw(await (await fetch("content.json")).json());
+    state.textContent = `Live, updated at ${new Date().toLocaleTimeString()}`;
+  } catch {
+    state.textContent = "The trainer has stopped. This is the last that it showed.";
+  }
+}
+
+const first = JSON.parse(document.getElementById("content").textContent);
+draw(first);
+if (first.live) {
+  document.getElementById("state").textContent = "Live";
+  setInterval(refresh, REFRESH_MS);
+}
