@@ -4,26 +4,28 @@ env_settings:
 
 # These apply to every Behavior Name. Settings for one go under `behaviors:`, as in ML-Agents.
 default_settings:
-  trainer_type: poca
-  max_steps: 4000000
-  time_horizon: 64
-  summary_freq: 100000
+  trainer_type: ppo
+  max_steps: 8000000
+  time_horizon: 16
+  summary_freq: 200000
   hyperparameters:
-    batch_size: 2048
-    buffer_size: 16384
+    batch_size: 1024
+    buffer_size: 12000
     num_epoch: 2
-    learning_rate: 0.002
-    beta: 0.01
+    learning_rate: 0.003
+    beta: 0.003
+    lambd: 0.85
+    shared_critic: true
   network_settings:
     hidden_units: 96
     num_layers: 2
     normalize: true
   reward_signals:
-    extrinsic: {gamma: 0.98}
+    extrinsic: {gamma: 0.97}
   self_play:
-    save_steps: 200000
-    team_change: 400000
-    swap_steps: 15000
+    save_steps: 400000
+    team_change: 800000
+    swap_steps: 40000
     window: 8
     keep_old: 4
     play_against_latest_model_ratio: 0.7

@@ -107,7 +107,7 @@ def test_soccer_is_trained_animated_and_played_against_its_bot(desk):
 
 
 def test_init_writes_a_config_that_fits_the_scene(desk):
-    names, made = ('Red: "one"\n#', "Blue"), {"shapes": [(4,), (3, 8, 8)], "mates": 2, "areas": 2}
+    names, made = ('Red: "one" #', "Blue"), {"shapes": [(4,), (3, 8, 8)], "mates": 2, "areas": 2}
     in_the_editor(desk, "init", "--seconds", 0.3, scene=Duel(names, **made)).succeeds()
     loaded = load_settings(desk.path / "selfplay.yaml")
     assert (tuple(sorted(loaded.settings.behaviors, reverse=True)), loaded.warnings) == (names, ())

@@ -46,7 +46,7 @@ def test_the_report_draws_its_charts_offline_and_keeps_names_as_text(trained, vi
     )
     for plot in page.locator(".plot").all():
         assert plot.locator(".js-line, .point, image").count()
-    assert page.locator("figure").first.locator(".js-line").count() == 2
+    assert page.locator("figure").first.locator(".legendtext").all_text_contents() == ["run", "<i>second"]
     assert f"<i>second: {MARKUP}" in page.locator(".legendtext").all_text_contents()
     page.set_viewport_size({"width": 375, "height": 700})
     page.wait_for_function("() => document.documentElement.scrollWidth <= 375")

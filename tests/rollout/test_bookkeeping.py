@@ -117,5 +117,5 @@ def test_agents_that_vanish_are_dropped_oldest_first_and_those_that_speak_stay()
     assert 1000 < len(remembered) < 6000
     assert sorted(remembered)[1] > 20_000
     assert actors.slots.length[actors.slots.find([0])] == 298
-    actors.take(LIVE)
-    assert actors.stores[0]._size < 6000
+    assert actors.stores[0]._size < 12_000
+    assert actors.take(LIVE).steps == 297  # whole segments of the one that speaks

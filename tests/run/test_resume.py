@@ -17,7 +17,7 @@ def test_after_a_resume_the_ghosts_hold_pushed_weights_and_the_loader_never_saw_
     checkpoint = trained.checkpoint()
     archived = {name: read_snapshot(trained.folder(), "Duel", name) for _, name in checkpoint.manifest.snapshots()}
     assert {path.name for path in checkpoint.path.iterdir()} == {"manifest.json", "Duel.safetensors"}
-    trainer = trained.train(None, "--resume", steps=4100, prepare=log_pushes)
+    trainer = trained.train(None, "--resume", steps=4700, prepare=log_pushes)
     assert len(archived) == 4
     np.testing.assert_equal({name: pushes(trained.path)[name] for name in archived}, archived)
     (restored,) = [line.split()[1:] for line in trainer.stdout.splitlines() if line.startswith("restored:")]
@@ -27,7 +27,7 @@ def test_after_a_resume_the_ghosts_hold_pushed_weights_and_the_loader_never_saw_
 def test_resume_works_with_the_archive_deleted(trained):
     weights = trained.checkpoint().actor_weights("Duel")
     shutil.rmtree(trained.folder().snapshots)
-    trained.train(None, "--resume", steps=4100, prepare=log_pushes).says("goes on without 4 of its 4 snapshots")
+    trained.train(None, "--resume", steps=4700, prepare=log_pushes).says("goes on without 4 of its 4 snapshots")
     (ghost,) = [contents for name, contents in pushes(trained.path).items() if name != "latest"][:1]
     np.testing.assert_equal(ghost, weights)
 
@@ -35,7 +35,7 @@ def test_resume_works_with_the_archive_deleted(trained):
 def test_a_damaged_snapshot_is_skipped(trained):
     path = next(trained.folder().snapshots.glob(f"Duel/{next(trained.checkpoint().manifest.snapshots())[1]}*"))
     path.write_bytes(path.read_bytes()[:-1] + b"x")
-    trained.train(None, "--resume", steps=4100).says("is damaged. Duel goes on without 1 of its 4")
+    trained.train(None, "--resume", steps=4700).says("is damaged. Duel goes on without 1 of its 4")
 
 
 def test_after_a_kill_the_pool_the_ratings_and_the_turn_are_those_of_the_last_checkpoint(desk):
@@ -107,7 +107,7 @@ def test_resume_wins_over_a_leftover_init_path(trained):
 def test_a_damaged_newest_checkpoint_gives_way_to_the_one_before(trained, file):
     newest, before = list(readable_checkpoints(trained.folder()))[:2]
     (newest.path / file).write_bytes((newest.path / file).read_bytes()[:-20])
-    trainer = trained.train(None, "--resume", steps=4100)
+    trainer = trained.train(None, "--resume", steps=4700)
     trainer.says(f"Resuming Duel at step {before.manifest.behaviors['Duel'].step:,}.* is damaged")
 
 
@@ -156,7 +156,7 @@ def test_the_stored_run_of_each_format_version_still_opens_whole(desk, version):
     stored = desk.checkpoint().manifest.status
     desk.trainer("export", "run", "--output", "out").succeeds()
     desk.trainer("report", "run").succeeds()
-    trainer = desk.trainer("serve", "--run-id", "run", "--resume", "--max-steps", 3000, "--port", 0)
+    trainer = desk.trainer("serve", "--run-id", "run", "--resume", "--max-steps", 5000, "--port", 0)
     editor = Editor(trainer.port)
     live = eventually(lambda: desk.trainer("status", "run", "--json").json())
     assert live["lessons"] == stored["lessons"]

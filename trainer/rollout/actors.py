@@ -72,9 +72,12 @@ class Actors:
 
     def take(self, name: str) -> Rollout:
         rollout, moved = self.stores[self.handles[name]].take()
-        mine = self.slots.store == self.handles[name]
-        self.slots.row[mine] = moved[self.slots.row[mine]]
+        self._follow_rows(self.handles[name], moved)
         return rollout
+
+    def _follow_rows(self, handle: int, moved: np.ndarray) -> None:
+        mine = self.slots.store == handle
+        self.slots.row[mine] = moved[self.slots.row[mine]]
 
     def forget_game(self, game: int) -> None:
         """For a game that has left or been reset: neither sends endings."""
@@ -239,6 +242,8 @@ class Actors:
         slots, self._steady = self.slots, None
         for handle, store in self.stores.items():
             store.abandon(slots.row[lost[slots.store[lost] == handle]], self.stage.tick)
+            if store.is_littered:
+                self._follow_rows(handle, store.tidy())
         self.broken_off += self._sides(lost[slots.playing[lost]])
         slots.release(lost)
 

@@ -26,6 +26,7 @@ class Choices(NamedTuple):
     log_prob: np.ndarray
 
 
+_LITTER = 4096
 _LINKS = {
     "version": (np.int64, 0),
     "is_step": (bool, False),
@@ -60,7 +61,7 @@ class RolloutStore:
         self.filled = 0  # closed steps, and the padding that their sequences will get
         self.closed = 0  # since the last report
         self.appended = 0  # since the last report
-        self._size = 0
+        self._size = self._abandoned = 0
         self._next_trail = first_trail
         self._columns: Rollout | None = None
 
@@ -124,31 +125,41 @@ class RolloutStore:
         """These decisions will never be paid for. The steps before them are learned from, as if interrupted."""
         if self._columns is not None and len(rows := rows[rows != NO_ROW]):
             self._columns.until[rows] = tick
+            self._abandoned += len(rows)
             self._close(self._columns.age[rows] % self.plan.time_horizon)
+
+    @property
+    def is_littered(self) -> bool:
+        """Agents that vanish after one decision leave rows but no steps, so the store would grow and never fill."""
+        return self._abandoned > max(_LITTER, self._size // 2)
 
     def take(self) -> tuple[Rollout, np.ndarray]:
         """Returns the closed segments, and where the rows that stay have moved."""
-        assert self._columns is not None
-        held = self._head(self._columns)
+        held = self._head()
         staying = self._in_open_segment(held)
         steps = held.is_step & ~staying
-        wanted = steps.copy()
-        wanted[held.next[steps]] = True
-        leaving = np.flatnonzero(wanted | _mates(held, wanted))
+        leaving = _needed_for(held, steps)
         rollout, _ = held.select(leaving)
         rollout.is_step = steps[leaving]
         held.is_step &= staying
-        rest, moved = held.select(np.flatnonzero(staying | _mates(held, staying)))
-        for name, values in vars(rest).items():
-            pairs = (
-                zip(held.observations, values, strict=True) if name == "observations" else [(vars(held)[name], values)]
-            )
-            for column, kept in pairs:
-                column[: len(kept)] = kept
-                if name in _LINKS:
-                    column[len(kept) :] = _LINKS[name][1]
-        self._size, self.filled = len(rest), 0
-        return rollout, moved
+        self.filled = 0
+        return rollout, self._keep(held, np.flatnonzero(staying | _mates(held, staying)))
+
+    def tidy(self) -> np.ndarray:
+        """Drops the rows that no step needs. Returns where the others have moved."""
+        held = self._head()
+        return self._keep(held, _needed_for(held, held.is_step | self._in_open_segment(held)))
+
+    def _keep(self, held: Rollout, rows: np.ndarray) -> np.ndarray:
+        rest, moved = held.select(rows)
+        for column, kept in zip(held.observations, rest.observations, strict=True):
+            column[: len(rest)] = kept
+        for name in vars(rest).keys() - {"observations"}:
+            getattr(held, name)[: len(rest)] = getattr(rest, name)
+        for name, (_, blank) in _LINKS.items():
+            getattr(held, name)[len(rest) :] = blank
+        self._size, self._abandoned = len(rest), 0
+        return moved
 
     def _close(self, lengths: np.ndarray) -> None:
         padding = -lengths % self.plan.sequence_length
@@ -164,7 +175,9 @@ class RolloutStore:
         horizon = self.plan.time_horizon
         return (held.trail[tip] == held.trail) & (held.age // horizon == held.age[tip] // horizon)
 
-    def _head(self, columns: Rollout) -> Rollout:
+    def _head(self) -> Rollout:
+        columns = self._columns
+        assert columns is not None
         named = {name: values[: self._size] for name, values in vars(columns).items() if name != "observations"}
         return Rollout([seen[: self._size] for seen in columns.observations], **named)
 
@@ -175,7 +188,7 @@ class RolloutStore:
             links = {name: np.zeros(0, kind) for name, (kind, _) in _LINKS.items()}
             decided = {name: values[:0] for name, values in choices._asdict().items()}
             self._columns = Rollout([seen[:0] for seen in steps.observations], steps.allowed[:0], **decided, **links)
-        held, rows = self._head(self._columns), max(1024, 2 * (self._size + count))
+        held, rows = self._head(), max(1024, 2 * (self._size + count))
         named = {
             name: _with_room(values, rows, _LINKS[name][1] if name in _LINKS else 0)
             for name, values in vars(held).items()
@@ -183,6 +196,13 @@ class RolloutStore:
         }
         self._columns = Rollout([_with_room(seen, rows) for seen in held.observations], **named)
         return self._columns
+
+
+def _needed_for(held: Rollout, chosen: np.ndarray) -> np.ndarray:
+    """The chosen rows, their next observations, and their mates."""
+    wanted = chosen.copy()
+    wanted[held.next[chosen & held.is_step]] = True
+    return np.flatnonzero(wanted | _mates(held, wanted))
 
 
 def _mates(held: Rollout, chosen: np.ndarray) -> np.ndarray:

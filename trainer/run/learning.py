@@ -1,7 +1,5 @@
 """The learner's thread. Updates and saves run on it one after another, so a save never sees half an update."""
 
-import os
-import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
@@ -11,6 +9,7 @@ import torch
 from trainer.config.schema import TorchSettings
 from trainer.errors import TrainerError
 from trainer.learn.learner import Interrupted
+from trainer.run.cores import Cores
 
 Result = TypeVar("Result")
 
@@ -33,14 +32,11 @@ def choose_device(asked: str | None) -> str:
 
 class LearnerThread:
     def __init__(self, settings: TorchSettings, local_games: int) -> None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self.serial = settings.serial
-        self._all = settings.threads or min(cores, _MOST_THREADS)
-        # A game and the acting that answers it take turns, so together they keep one core busy.
-        self._spare = self._all if self.serial else settings.threads or min(max(1, cores - local_games), _MOST_THREADS)
+        self.serial, self._local_games, self._cores = settings.serial, local_games, Cores()
+        # The count changes the order of sums, so a repeatable run keeps one.
+        self._fixed = settings.threads or (min(self._cores.count, _MOST_THREADS) if self.serial else None)
         self.games_are_waiting = False
         self.interrupted = False
-        self.busy_seconds = 0.0
         self._threads = 0
         self._executor = ThreadPoolExecutor(1, thread_name_prefix="learner")
         torch.set_num_threads(1)
@@ -59,16 +55,14 @@ class LearnerThread:
         self._executor.shutdown()
 
     def _match_threads(self) -> None:
-        if (wanted := self._all if self.games_are_waiting else self._spare) != self._threads:
+        # A game and the acting that answers it take turns, so together they keep one core busy.
+        spare = self._cores.count - (0 if self.games_are_waiting else self._local_games)
+        if (wanted := self._fixed or max(1, min(spare, self._cores.free(), _MOST_THREADS))) != self._threads:
             torch.get_num_threads()  # torch sets a thread up on first use, which would undo the next line.
             torch.set_num_threads(wanted)
             self._threads = wanted
 
     def _run(self, job: Callable[[], Result]) -> Result:
-        began = time.monotonic()
         torch.set_flush_denormal(True)  # Adam's moments decay into denormals, which are many times slower.
         self._match_threads()
-        try:
-            return job()
-        finally:
-            self.busy_seconds += time.monotonic() - began
+        return job()

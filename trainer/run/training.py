@@ -115,6 +115,7 @@ class Training:
                 if misfit.fatal:
                     raise
                 refusal = str(misfit).rstrip(".")
+            self._status_at = 0.0
             self.league.sync()
             self.crew.send(Verdict(sighting.game, refusal), to=report.worker)
         if report.sightings and self.roster.teams and not self.plan.checkpoint:

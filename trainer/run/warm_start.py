@@ -143,7 +143,7 @@ def _report(behavior: str, origin: str, outcome: _Outcome, fresh: list[str], obs
     exact = outcome.drift <= TOLERANCE
     kept = "the policy, whose old actions are unchanged on the old inputs" if exact else "the weights that fit"
     lines.append(f"  kept: {kept}" + (f"; {pool} snapshots" if pool else ""))
-    fresh = [*(["added inputs, at zero weight"] if outcome.changes else []), *layers, *fresh]
+    fresh = [*(["any added inputs, at zero weight"] if outcome.changes else []), *layers, *fresh]
     lines += [f"  new: {'; '.join(fresh)}"] if fresh else []
     observer.notice("\n".join(lines))
     if not exact:

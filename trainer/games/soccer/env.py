@@ -15,14 +15,14 @@ TEAMS = ("Soccer?team=0", "Soccer?team=1")
 TIME_LIMIT = 180  # decisions
 
 # Rewards per unit of distance. Half the pitch is one unit, and a goal is worth 1.
-_BALL_PROGRESS = 0.25
-_APPROACH = 0.1
+_BALL_PROGRESS = 1.0
+_APPROACH = 0.4
 
 
 class Soccer(BaseEnv):
     """A team's rows are its first player in every arena, then its second. An episode ends with one goal."""
 
-    def __init__(self, seed: int = 0, areas: int = 64) -> None:
+    def __init__(self, seed: int = 0, areas: int = 128) -> None:
         self.pitch = Pitch(areas, np.random.default_rng(seed))
         spec = BehaviorSpec([sensor_spec("Pitch", [SIZE])], ActionSpec(0, (3, 3, 2)))
         self._specs = dict.fromkeys(TEAMS, spec)
