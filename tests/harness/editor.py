@@ -33,7 +33,9 @@ def png(pixels):
 def sensor(values, name="Sensor", goal=False):
     """Bytes shaped [3, height, width] go as a PNG, and anything else as floats."""
     values = np.asarray(values)
-    seen = wire.Observation(shape=values.shape, dimension_properties=_PROPERTIES[values.ndim], name=name, type=int(goal))
+    seen = wire.Observation(
+        shape=values.shape, dimension_properties=_PROPERTIES[values.ndim], name=name, type=int(goal)
+    )
     laid_out = values.transpose(1, 2, 0) if values.ndim == 3 else values
     if values.dtype == np.uint8:
         seen.compression, seen.png = 1, png(laid_out)

@@ -51,7 +51,7 @@ def test_poca_credits_an_agent_with_what_its_group_wins_after_its_death():
 
 @pytest.mark.parametrize("signal", ["curiosity", "rnd"])
 def test_a_reward_for_novelty_leads_deep_into_a_game_that_pays_nothing(signal):
-    own = {"strength": 0.5, "learning_rate": 0.001, "network_settings": {"hidden_units": 32, "num_layers": 1}}
+    own = {"strength": 0.1 if signal == "rnd" else 0.5, "learning_rate": 0.003, "encoding_size": 32}
     assert mark(Lock(), 12_000, {"reward_signals": {signal: own}}) > 4
     assert mark(Lock(), 12_000) < 2.5
 
@@ -60,8 +60,9 @@ def test_a_reward_for_novelty_leads_deep_into_a_game_that_pays_nothing(signal):
 def test_gail_learns_the_experts_choices_in_a_game_that_pays_nothing(vail):
     gail = {"demo_path": "given", "use_actions": True, "use_vail": vail, "learning_rate": 0.003, "encoding_size": 32}
     expert = {"gail": Cue().expert()}
-    assert mark(Cue(paid=False), 8000, {"reward_signals": {"gail": gail}}, demonstrations=expert) > 0.85
-    assert mark(Cue(paid=False), 8000) < 0.75
+    often = {"hyperparameters": {"batch_size": 32}}
+    assert mark(Cue(paid=False), 5000, often, {"reward_signals": {"gail": gail}}, demonstrations=expert) > 0.85
+    assert mark(Cue(paid=False), 5000, often) < 0.75
 
 
 @pytest.mark.parametrize("spec", [None, CONTINUOUS], ids=["discrete", "continuous"])

@@ -11,7 +11,10 @@ def against(desk, name, run="run"):
 
 
 def test_a_pinned_run_gets_its_share_and_its_own_score(trained):
-    settings = config(self_play={"pinned": [{"model": "run", "share": 0.5}], "save_steps": 10**6}, hyperparameters={"learning_rate": 0})
+    settings = config(
+        self_play={"pinned": [{"model": "run", "share": 0.5}], "save_steps": 10**6},
+        hyperparameters={"learning_rate": 0},
+    )
     trained.train(settings, steps=8000, run="novice")
     games = sum(opponent["games"] for opponent in trained.stored(run="novice")["opponents"])
     assert against(trained, "pinned run", "novice")["games"] / games == pytest.approx(0.5, abs=0.12)

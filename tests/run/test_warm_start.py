@@ -52,7 +52,9 @@ def test_a_run_of_ml_agents_is_brought_along(desk):
     shutil.copytree(THEIRS, desk.folder("theirs").path)
     info = read_model((THEIRS / "Hunter.onnx").read_bytes(), "Hunter")
     scene = Duel(("Hunter", "Hunter"), shapes=info.observations, actions=info.actions)
-    trainer = desk.train(config("Hunter", network_settings={"num_layers": 2}), "--initialize-from", "theirs", steps=100, scene=scene)
+    trainer = desk.train(
+        config("Hunter", network_settings={"num_layers": 2}), "--initialize-from", "theirs", steps=100, scene=scene
+    )
     trainer.says("checkpoint.pt.* old actions are unchanged")
     desk.serve(config("Hunter"), "--resume", run="theirs").fails("written by mlagents-learn")
 
