@@ -13,6 +13,8 @@ from ghost.lineup import SCRIPTED, Lineup, Seat
 # A bonus paid just before the end counts only when it dwarfs the margin, so that shaping is not taken for one.
 _EARLY_BONUS_MARGINS = 10
 
+_Unit = tuple[int, str, int, int, float]  # an agent or a group: message, behaviour, team, lineup and result
+
 
 class Side(NamedTuple):
     behavior: str
@@ -74,13 +76,14 @@ def judge(
 ) -> None:
     """Sides that end together, one to a seat, shared an arena and are compared. Any other side is judged alone."""
     teams = {seat.team for seat in seats}
-    units: list[tuple[int, str, int, int, float]] = []
+    units: list[_Unit] = []
     for behavior, ended in endings.items():
         ended = _by_group(ended)
         columns = ended.team.tolist(), ended.lineup.tolist(), own_results(ended.rewards, margins[behavior]).tolist()
         units += zip(ended.message.tolist(), [behavior] * len(ended.team), *columns, strict=True)
     sizes = Counter(unit[0] for unit in units)
-    together, apart = defaultdict(list), []
+    together: dict[int, list[_Unit]] = defaultdict(list)
+    apart: list[_Unit] = []
     for unit in units:
         (together[unit[0]] if sizes[unit[0]] <= len(seats) else apart).append(unit)
     for match in together.values():

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trainer.config.loader import load_settings, settings_from_plain
+from trainer.config.loader import Overrides, load_settings, settings_from_plain
 from trainer.errors import TrainerError
 from trainer.jobs import evaluate as evaluation
 from trainer.rollout.policies import UnityModelPolicy
@@ -77,7 +77,7 @@ def train(
     callbacks: Iterable[Callable[[Summary], object]] = (),
 ) -> dict[str, Any]:
     """Trains as `trainer serve` does, and returns the last status. A callback that returns False stops the run."""
-    overrides = {
+    overrides: Overrides = {
         "checkpoint_settings": {"run_id": run_id, "results_dir": _text(results_dir), "resume": resume},
         "env_settings": {"env_path": _text(env)},
     }
@@ -144,7 +144,7 @@ def evaluate(
     allow_code: Collection[str] = (),
 ) -> dict[str, Any]:
     """What `trainer eval --json` prints."""
-    names, caller = list(map(os.fspath, players)), _Caller()
+    names, caller = [os.fspath(player) for player in players], _Caller()
     game = {"env_settings": {"env_path": _text(env), "env_args": env_args and list(env_args)}}
     with stop_on_signals(caller) as stop:
         return evaluation.evaluate(names, game, os.fspath(results_dir), games, deterministic, allow_code, stop, caller)

@@ -70,6 +70,13 @@ class BehaviorSettings(Section):
             )
         return network
 
+    def encoder_factories(self) -> list[str]:
+        networks = [
+            self.network_settings,
+            *(signal.network_settings for signal in self.reward_signals.active().values()),
+        ]
+        return [network.encoder.factory for network in networks if network.encoder]
+
     @field_validator("even_checkpoints")
     @classmethod
     def _has_a_count_to_spread(cls, even: bool, info: ValidationInfo) -> bool:

@@ -1,7 +1,7 @@
 """Cuts rows into minibatches. Indices are shuffled; the data stays where it is."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -15,7 +15,8 @@ from trainer.nets.normalizer import Normalizer
 
 
 def to_device(values: np.ndarray, device: torch.device) -> Tensor:
-    return torch.from_numpy(np.require(values, np.float32 if values.dtype.kind == "f" else None, "CW")).to(device)
+    kind = np.dtype(np.float32) if values.dtype.kind == "f" else values.dtype
+    return torch.from_numpy(np.require(values, kind, ("C", "W"))).to(device)
 
 
 def normalized(observations: list[Tensor], normalizer: Normalizer) -> list[Tensor]:
@@ -44,7 +45,8 @@ def runs_from(starts: np.ndarray, following: Callable[[np.ndarray], np.ndarray],
     return runs
 
 
-class Batch(NamedTuple):
+@dataclass(frozen=True)
+class Batch:
     """Some runs of rows, laid end to end. Without memory each run is one row."""
 
     rows: np.ndarray

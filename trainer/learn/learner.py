@@ -142,8 +142,8 @@ class Learner:
         )
 
     def update_normalizers(self, observations: list[Tensor], rows: Tensor) -> None:
-        for network in (self.actor, *self.signals.values()):
-            network.normalizer.update(observations, rows)
+        for normalizer in (self.actor.normalizer, *(signal.normalizer for signal in self.signals.values())):
+            normalizer.update(observations, rows)
 
     def train_signals(self, steps: Steps, rng: np.random.Generator) -> None:
         for name, signal in self.signals.items():

@@ -158,8 +158,8 @@ class Ppo(Learner):
         return distribution(actor.heads(features), allowed, *self.spec.actions), features
 
     def _log_prob(self, policy: Distribution, buffer: Buffer, batch: Batch) -> Tensor:
-        taken = (column.index_select(0, batch.index) for column in (buffer.continuous, buffer.discrete))
-        return log_prob(policy, *taken, branches=self.spec.actions.discrete_branches)  # type: ignore[misc]
+        continuous, discrete = (column.index_select(0, batch.index) for column in (buffer.continuous, buffer.discrete))
+        return log_prob(policy, continuous, discrete, self.spec.actions.discrete_branches)
 
     def _estimates(self, buffer: Buffer, pulse: Pulse) -> tuple[Tensor, Tensor | None]:
         """[streams, rows, signals], and with memory the critic's own before each row."""

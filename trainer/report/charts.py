@@ -27,11 +27,17 @@ def _text(name: str) -> str:
     return escape(name, quote=False)
 
 
-def _label(name: str) -> str:
+def _labels(names: Sequence[str]) -> list[str]:
+    """As short as they can be while they differ."""
+    choices = ([_label(name, digits) for name in names] for digits in range(3, 13))
+    return next((labels for labels in choices if len(set(labels)) == len(names)), list(map(_text, names)))
+
+
+def _label(name: str, digits: int) -> str:
     step = snapshot_step(name)
     if step is None:
         return _text(name)
-    short = f"{step / 1e6:.4g}M" if step >= 1e6 else f"{step / 1e3:.4g}k" if step >= 1e3 else str(step)
+    short = f"{step / 1e6:.{digits}g}M" if step >= 1e6 else f"{step / 1e3:.{digits}g}k" if step >= 1e3 else str(step)
     return _text(f"{name.rpartition(' ')[0]} {short}".strip())
 
 
@@ -78,8 +84,8 @@ def _heat_map(curves: Curves, titled: bool) -> Chart:
     columns = sorted(met, key=lambda name: (snapshot_step(name) is None, snapshot_step(name) or 0, name))
     trace = {
         "type": "heatmap",
-        "x": list(map(_label, columns)),
-        "y": list(map(_label, rows)),
+        "x": _labels(columns),
+        "y": _labels(list(rows)),
         "z": [[round(row[name].score, 3) if name in row else None for name in columns] for row in rows.values()],
         "customdata": [[round(row[name].games) if name in row else 0 for name in columns] for row in rows.values()],
         "hovertemplate": "%{y} scored %{z} against %{x} in %{customdata} games<extra></extra>",
@@ -129,7 +135,7 @@ def charts(runs: Sequence[Curves]) -> Iterator[Chart]:
         "Losses",
         "Means over the updates, on a log scale.",
         _lines(runs, _named(runs, "Losses/")),
-        yaxis={"type": "log"},
+        yaxis={"type": "log", "dtick": "D2", "tickformat": "~g"},
     )
     lessons = _lines(runs, _named(runs, "Environment/Lesson Number/"), shape="hv")
     lessons = [trace for trace in lessons if any(trace["y"])]

@@ -54,7 +54,7 @@ def _topic(order: Order) -> Hashable | None:
         case messages.Push():
             return "push", order.behavior, order.name
         case messages.SetLineup() | messages.SetParameters() | messages.Pace():
-            return type(order)
+            return type(order).__name__
     return None
 
 
@@ -143,7 +143,7 @@ class Crew:
         lost.close()
         plan = replace(lost.plan, number=self._numbers, seed=lost.plan.seed + 101 * self._numbers)
         self._numbers += 1
-        parameters = self._standing.get(messages.SetParameters)
+        parameters = self._standing.get(messages.SetParameters.__name__)
         frames = parameters.frames if isinstance(parameters, messages.SetParameters) else b""
         self.hands[plan.number] = lost.successor(plan, frames)
         self._outbox[plan.number] = sorted(

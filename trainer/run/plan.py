@@ -46,5 +46,4 @@ class RunPlan:
 def named_code(settings: Settings) -> frozenset[str]:
     """The encoders that a config names. Writing one there is the user's consent to import it."""
     behaviors = [b for b in (*settings.behaviors.values(), settings.default_settings) if b]
-    networks = [owner.network_settings for b in behaviors for owner in (b, *b.reward_signals.active().values())]
-    return frozenset(network.encoder.factory for network in networks if network.encoder)
+    return frozenset(factory for behavior in behaviors for factory in behavior.encoder_factories())

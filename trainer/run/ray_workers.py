@@ -6,7 +6,7 @@ import signal
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -57,7 +57,7 @@ class Cluster:
         key = order.behavior, order.name
         if key not in self._uploaded or self._uploaded[key][0] is not order:
             self._uploaded.pop(key, None)
-            contents = dict(order.contents) if hasattr(order.contents, "keys") else order.contents  # type: ignore[arg-type]
+            contents = dict(order.contents) if isinstance(order.contents, Mapping) else order.contents
             self._uploaded[key] = order, self.ray.put(replace(order, contents=contents))
             for old in list(self._uploaded)[:-64]:
                 del self._uploaded[old]
@@ -96,7 +96,7 @@ class RayHand:
             raise WorkerLost(type(error).__name__) from None
         if isinstance(report, TrainerError):
             raise report
-        return report  # type: ignore[no-any-return]
+        return report
 
     def successor(self, plan: WorkerPlan, parameters: bytes) -> "RayHand":
         return RayHand(self.cluster, plan, parameters)

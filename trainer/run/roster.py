@@ -112,11 +112,7 @@ class Roster:
             self.league.inherit(trainee, pool)
 
     def _learner(self, behavior: str, spec: PolicySpec, settings: BehaviorSettings) -> Learner:
-        for network in (
-            spec.network,
-            *(s.network_settings.to_spec() for s in settings.reward_signals.active().values()),
-        ):
-            require_permission(replace(spec, network=network), self.plan.allowed_code, behavior)
+        require_permission(spec, self.plan.allowed_code, behavior, settings)
         users = {"gail": settings.reward_signals.gail, "cloning": settings.behavioral_cloning}
         order = self.plan.settings.env_settings.float_image_order
         demos = {

@@ -57,7 +57,7 @@ class Saver:
         ghosts = [
             (b, ghost.name, ghost.contents) for b, ghost in controller.ghosts() if not isinstance(ghost.contents, bytes)
         ]
-        return self.thread.submit(lambda: self._write(manifest, trainees, ghosts, final_models))  # type: ignore[arg-type]
+        return self.thread.submit(lambda: self._write(manifest, trainees, ghosts, final_models))
 
     def _write(
         self, manifest: Manifest, trainees: Mapping[str, Trainee], ghosts: list[tuple[str, str, Weights]], final: bool

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -99,8 +99,7 @@ def warm_start(
         entry.behavior_settings(),
         origin.checkpoint.learner_state(origin.behavior),
     )
-    for network in (spec.network, *(s.network_settings.to_spec() for s in settings.reward_signals.active().values())):
-        require_permission(replace(spec, network=network), allowed, origin.checkpoint.path)
+    require_permission(spec, allowed, origin.checkpoint.path, settings)
     old = build_learner(Setup(spec, settings.model_copy(update={"behavioral_cloning": None})))
     old.restore(state)
     outcome = _transplant_actor(old.actor, learner)

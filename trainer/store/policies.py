@@ -2,16 +2,19 @@
 
 from collections.abc import Collection
 
+from trainer.config.schema import BehaviorSettings
 from trainer.errors import TrainerError
 from trainer.nets.actor import Actor, build_actor
 from trainer.spec import PolicySpec
 from trainer.store.checkpoints import Checkpoint
 
 
-def require_permission(spec: PolicySpec, allowed: Collection[str], where: object) -> None:
-    """A stored file may name code, but only the user can have it imported."""
-    factory = spec.network.encoder_factory
-    if factory and factory not in allowed:
+def require_permission(
+    spec: PolicySpec, allowed: Collection[str], where: object, settings: BehaviorSettings | None = None
+) -> None:
+    """A stored file may name code, but only the user can have it imported. `settings` adds its reward signals."""
+    factories = [spec.network.encoder_factory, *(settings.encoder_factories() if settings else ())]
+    if factory := next((factory for factory in factories if factory and factory not in allowed), None):
         raise TrainerError(
             f"{where} uses the encoder {factory}, and building it runs that code.\n"
             f"If you trust it, add --allow-code {factory}, or name it in your config."
