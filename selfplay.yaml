@@ -13,7 +13,7 @@ default_settings:
     buffer_size: 12000
     num_epoch: 2
     learning_rate: 0.003
-    beta: 0.003
+    beta: 0.006
     lambd: 0.85
     shared_critic: true
   network_settings:
@@ -21,11 +21,11 @@ default_settings:
     num_layers: 2
     normalize: true
   reward_signals:
-    extrinsic: {gamma: 0.97}
+    extrinsic: {gamma: 0.96}
   self_play:
-    save_steps: 400000
+    save_steps: 300000
     team_change: 800000
-    swap_steps: 40000
-    window: 8
-    keep_old: 4
-    play_against_latest_model_ratio: 0.7
+    swap_steps: 20000
+    window: 6
+    keep_old: 10
+    play_against_latest_model_ratio: 0.4
