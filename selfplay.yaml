@@ -5,7 +5,7 @@ env_settings:
 # These apply to every Behavior Name. Settings for one go under `behaviors:`, as in ML-Agents.
 default_settings:
   trainer_type: ppo
-  max_steps: 8000000
+  max_steps: 6500000
   time_horizon: 16
   summary_freq: 200000
   hyperparameters:
@@ -13,7 +13,7 @@ default_settings:
     buffer_size: 12000
     num_epoch: 2
     learning_rate: 0.003
-    beta: 0.006
+    beta: 0.003
     lambd: 0.85
     shared_critic: true
   network_settings:
@@ -21,11 +21,11 @@ default_settings:
     num_layers: 2
     normalize: true
   reward_signals:
-    extrinsic: {gamma: 0.96}
+    extrinsic: {gamma: 0.97}
   self_play:
     save_steps: 300000
     team_change: 800000
     swap_steps: 20000
     window: 6
-    keep_old: 10
-    play_against_latest_model_ratio: 0.4
+    keep_old: 6
+    play_against_latest_model_ratio: 0.7

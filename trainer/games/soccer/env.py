@@ -12,7 +12,7 @@ from trainer.games.soccer.physics import BALL, HALF_LENGTH, Pitch, along, length
 from trainer.spec import sensor_spec
 
 TEAMS = ("Soccer?team=0", "Soccer?team=1")
-TIME_LIMIT = 180  # decisions
+TIME_LIMIT = 360  # decisions; long enough that a game between unequal teams is seldom left undecided
 
 # Rewards per unit of distance. Half the pitch is one unit, and a goal is worth 1.
 _BALL_PROGRESS = 1.0
