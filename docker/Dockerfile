@@ -10,7 +10,6 @@ RUN python -m venv /opt/venv \
 COPY pyproject.toml README.md LICENSE /src/
 COPY ghost /src/ghost
 COPY trainer /src/trainer
-# hadolint ignore=DL3013,SC2086
 RUN pip install --no-cache-dir "/src[${EXTRAS}]" ${ALSO_INSTALL}
 
 FROM python:3.13-slim
