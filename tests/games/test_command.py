@@ -18,7 +18,7 @@ def in_the_examples_folder(monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
 
 
-@pytest.mark.parametrize(("flags", "handshake", "arenas"), [([], 1, 64), ([], 5, 5), (["--areas", "1"], 5, 1)])
+@pytest.mark.parametrize(("flags", "handshake", "arenas"), [([], 1, 128), ([], 5, 5), (["--areas", "1"], 5, 1)])
 def test_arenas_come_from_the_flag_then_the_trainer_then_the_game(trainer, flags, handshake, arenas):
     trainer.welcome.num_areas, trainer.welcome.seed = handshake, -1
     unitys = ["-batchmode", "-nographics", "-logFile", "game.log", "-screen-width", "84"]

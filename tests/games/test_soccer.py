@@ -117,7 +117,7 @@ def test_shaping_pays_for_the_balls_progress_times_its_parameter(shaping):
     env = staged(ball=0, velocity=0.1)
     env.set_parameter("shaping", shaping)
     env.step()
-    paid = 0.25 * shaping * env.pitch.position[physics.BALL, 0].real
+    paid = shaping * env.pitch.position[physics.BALL, 0].real
     rewards = [env.get_steps(team)[0].reward for team in TEAMS]
     np.testing.assert_allclose(rewards, [[paid] * 2, [-paid] * 2], atol=1e-6)
 

@@ -51,7 +51,7 @@ def test_each_command_steers_the_live_run_by_its_name(trained):
     eventually(lambda: ("gravity", -9.5) in live.editor.parameters)
     command("pin", "run", "--share", 1)
     eventually(lambda: any(own["name"] == "pinned run" for own in live.status()["behaviors"]["Duel"]["opponents"]))
-    trained.trainer("pin", "live", "nothing.onnx").fails("cannot read nothing.onnx")
+    trained.trainer("pin", "live", "nothing.onnx", "--share", 0).fails("cannot read nothing.onnx")
 
     command("pause")
     eventually(lambda: live.status()["state"] == "paused")
