@@ -160,3 +160,19 @@ def test_a_behaviour_name_is_neither_a_path_nor_markup(desk, name):
 
 def test_a_run_id_cannot_leave_the_results_folder(desk):
     desk.serve(run="../outside").fails("must name a folder below")
+
+
+def test_a_behaviour_past_its_steps_plays_on_and_gathers_nothing(desk):
+    settings = config("Early", "Late", self_play=None)
+    settings["behaviors"]["Early"] = settings["behaviors"]["Early"] | {"max_steps": 300}
+    trainer = desk.serve(settings)
+    assert Editor(trainer.port).play(Duel(("Early", "Late")), 150)
+    trainer.stop()
+    assert desk.stored("Early")["step"] < 600
+    assert desk.stored("Late")["step"] > 2000
+
+
+def test_a_large_cameras_buffer_is_announced_at_a_byte_for_each_value(desk):
+    trainer = desk.serve(config(network_settings={"hidden_units": 2}))
+    Editor(trainer.port).play(Duel(areas=1, shapes=[(3, 300, 300)]), 1)
+    trainer.says("69.1 MB per buffer")

@@ -119,3 +119,10 @@ def test_agents_that_vanish_are_dropped_oldest_first_and_those_that_speak_stay()
     assert actors.slots.length[actors.slots.find([0])] == 298
     assert actors.stores[0]._size < 12_000
     assert actors.take(LIVE).steps == 297  # whole segments of the one that speaks
+
+
+def test_one_pass_serves_all_games_and_teams_that_share_a_policy():
+    actors = new_actors()
+    actors.set_policy(LIVE, policy := Counter(0))
+    act(actors, batch([np.zeros((4, 1))], [0, 1, 0, 1], game=[0, 0, 1, 1], team=[0, 1, 0, 1]))
+    assert policy.memories == [[0, 0, 0, 0]]

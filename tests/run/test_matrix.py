@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.harness.desk import config
-from tests.harness.editor import Duel
+from tests.harness.editor import Duel, Editor
 from tests.harness.spies import log_pushes, pushes
 from trainer.export.model import output_gap
 from trainer.run.exporting import export_run
@@ -53,3 +53,18 @@ def test_train_resume_push_and_export(desk, algorithm, memory, sensors):
     ((path, _),) = export_run(desk.folder(), None, None, False, desk.path / "out", [ENCODER], pytest.fail).values()
     assert path.read_bytes() == desk.folder().model("Duel").read_bytes()
     assert output_gap(load_actor(last, "Duel", [ENCODER]), path.read_bytes(), batch_sizes=(1, 7)) < 1e-5
+
+
+@pytest.mark.parametrize("memory", [None, {"sequence_length": 4, "memory_size": 10}], ids=["plain", "memory"])
+@pytest.mark.parametrize("algorithm", ["ppo", "poca"])
+def test_both_behaviours_of_an_asymmetric_game_resume_and_start_another_run(desk, algorithm, memory):
+    names = ("Striker", "Goalie")
+    settings = config(*names, trainer_type=algorithm, network_settings={"memory": memory})
+    desk.train(settings, steps=200, scene=Duel(names, areas=4))
+    desk.train(settings, "--resume", steps=500, scene=Duel(names, areas=4))
+    trainer = desk.serve(settings, "--initialize-from", "run", run="next")
+    Editor(trainer.port).play(Duel(names), 1)
+    trainer.stop()
+    for name in names:
+        assert desk.stored(name)["step"] >= 500
+        np.testing.assert_equal(desk.checkpoint("next").actor_weights(name), desk.checkpoint().actor_weights(name))
