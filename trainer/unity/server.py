@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue, SimpleQueue
 
 import grpc
 import psutil
@@ -121,7 +121,8 @@ class GameServer:
         self.after_shortcut: Callable[[], object] = lambda: None
         self.doors: list[Door] = []
         self._servers: list[grpc.Server] = []
-        self._inbox: SimpleQueue[Request | Joined | Left] = SimpleQueue()
+        # SimpleQueue's timed get can wait for ever when its timeout is very short, as seen on Python 3.10.
+        self._inbox: Queue[Request | Joined | Left] = Queue()
         self._ids = count()
         self._calling: set[str] = set()
         self._closed = False
