@@ -148,7 +148,8 @@ def test_a_slow_player_does_not_hold_back_a_quick_one_with_the_same_agent_ids(de
 
 def test_checkpoints_are_also_written_by_the_clock(desk):
     trainer = desk.serve(config(top={"checkpoint_settings": {"save_every_s": 0.2}}))
-    Editor(trainer.port).play(Duel(), 30)
+    editor = Editor(trainer.port)  # It stays connected, since leaving would save too.
+    editor.play(Duel(), 30)
     eventually(lambda: list(desk.folder().path.glob("Duel/*.onnx")))
     trainer.kill()
     assert desk.stored()["step"] > 0
