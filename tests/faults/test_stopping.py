@@ -50,7 +50,7 @@ def test_players_end_with_the_run(desk):
 
 def test_a_save_that_is_cut_at_any_file_operation_leaves_a_run_that_resumes(desk):
     settings = config(keep_checkpoints=1, self_play={"save_steps": 60, "window": 2})
-    for steps in (100, 500, 900):
+    for steps in (100, 800, 1500):
         desk.train(settings, "--resume", steps=steps)
     for operation in count(1):
         before = desk.stored()

@@ -49,7 +49,7 @@ def test_a_scene_with_a_scripted_rival_trains_with_a_notice_and_a_score(desk):
 def test_exploiters_train_join_the_pool_and_start_again(desk):
     desk.train(config(self_play={"exploiters": {"share": 0.5, "steps": 600}}), steps=4000)
     assert sum(ghost["kind"] == "exploiter" for ghost in desk.stored()["snapshots"]) >= 2
-    desk.train(config(self_play={"exploiters": {"share": 0.5, "steps": 600}}), "--resume", steps=4400)
+    desk.train(config(self_play={"exploiters": {"share": 0.5, "steps": 600}}), "--resume", steps=5000)
 
 
 def test_games_drawn_at_the_time_limit_under_a_step_penalty_leave_the_rating_level(desk):

@@ -52,7 +52,7 @@ def test_after_a_kill_the_pool_the_ratings_and_the_turn_are_those_of_the_last_ch
 
 def test_a_network_of_unusual_width_resumes_and_exports_with_no_flag_and_no_config(desk):
     desk.train(config(network_settings={"hidden_units": 37, "num_layers": 3}), steps=600)
-    trainer = desk.trainer("serve", "--run-id", "run", "--resume", "--max-steps", "1.2e3", "--port", 0)
+    trainer = desk.trainer("serve", "--run-id", "run", "--resume", "--max-steps", "1.5e3", "--port", 0)
     Editor(trainer.port).play(Duel())
     trainer.succeeds()
     exported = desk.trainer("export", "run", "--output", "out", "--json").json()["Duel"]
@@ -62,9 +62,9 @@ def test_a_network_of_unusual_width_resumes_and_exports_with_no_flag_and_no_conf
 
 def test_one_command_starts_a_run_goes_on_with_it_and_says_when_it_is_done(desk):
     desk.train(None, "--resume", steps=600).says("starts from the beginning")
-    desk.train(None, "--resume", steps=1200).says("Resuming Duel at step")
+    desk.train(None, "--resume", steps=1500).says("Resuming Duel at step")
     files = desk.files()
-    desk.serve(None, "--resume", "--max-steps", 1200).succeeds().says("raise max_steps")
+    desk.serve(None, "--resume", "--max-steps", 1500).succeeds().says("raise max_steps")
     desk.serve().fails("already holds a run", "--resume")
     assert desk.files() == files
 
@@ -99,7 +99,7 @@ def test_a_game_or_a_config_that_does_not_fit_is_refused_and_changes_nothing(tra
 def test_resume_wins_over_a_leftover_init_path(trained):
     settings = config(init_path=str(trained.folder().path))
     trained.train(settings, steps=600, run="second").says("starts from")
-    assert "starts from" not in trained.train(settings, "--resume", steps=900, run="second").output
+    assert "starts from" not in trained.train(settings, "--resume", steps=1500, run="second").output
     assert trained.stored(run="second")["updates"] >= 2
 
 

@@ -122,7 +122,7 @@ def test_unusual_signal_networks_resume_and_then_play_and_export_without_the_dem
     odd = {"network_settings": {"hidden_units": 37, "num_layers": 3}}
     settings = config(reward_signals={"gail": {"demo_path": str(demo), "use_vail": True, **odd}, "curiosity": odd})
     desk.train(settings, steps=600)
-    desk.train(settings, "--resume", steps=1200)
+    desk.train(settings, "--resume", steps=1500)
     demo.unlink()
     files = desk.files()
     desk.train(settings, "--inference", "--resume", steps=300).says("Duel plays run")

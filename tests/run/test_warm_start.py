@@ -75,7 +75,7 @@ def test_a_stored_encoder_is_imported_only_with_the_users_consent(desk):
     desk.train(config(network_settings={"encoder": {"factory": "mine:Gated"}}), steps=300)
     (desk.path / "imported").unlink()
     desk.trainer("export", "run").fails("--allow-code mine:Gated")
-    desk.trainer("serve", "--run-id", "run", "--resume", "--max-steps", 900, "--port", 0).fails("--allow-code")
+    desk.trainer("serve", "--run-id", "run", "--resume", "--max-steps", 2000, "--port", 0).fails("--allow-code")
     desk.trainer("inspect", "run").succeeds()
     assert not (desk.path / "imported").exists()
     desk.trainer("export", "run", "--allow-code", "mine:Gated").succeeds()

@@ -18,7 +18,7 @@ class Seating(NamedTuple):
     starting: np.ndarray | None  # those of them that begin an episode
     paying: Rows  # the others, whose reward pays for an earlier one
     paid: Rows  # the slots of those
-    previous: np.ndarray | None  # each entry's last stored row, where the slots no longer tell
+    previous: np.ndarray | None  # each entry's last stored row, where the slots have forgotten it
     waiting: int  # how many decisions are the waiting team's
     by_policy: dict[int, Rows]
     by_store: dict[int, Rows]
