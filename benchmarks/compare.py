@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from trainer.config.run_sections import PYTHON_GAMES
 from trainer.games.catalog import SOCCER, write_launcher
-from trainer.unity.executable import PYTHON_GAMES
 
 
 class Cost(NamedTuple):

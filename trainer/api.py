@@ -12,9 +12,9 @@ import numpy as np
 from trainer.config.loader import Overrides, load_settings, settings_from_plain
 from trainer.errors import TrainerError
 from trainer.jobs import evaluate as evaluation
+from trainer.jobs.export import export_run
 from trainer.rollout.policies import UnityModelPolicy
 from trainer.run import start
-from trainer.run.exporting import export_run
 from trainer.run.interrupts import stop_on_signals
 from trainer.run.observer import Observer
 from trainer.run.plan import Service, named_code
@@ -43,9 +43,8 @@ class _Caller(Observer):
         self.callbacks: list[Callable[[Summary], object]] = []
         self.stop = Event()
 
-    def notice(self, text: str) -> None:
-        if text.startswith("Listening"):  # Without it, a script that waits for Play would seem to hang.
-            print(text)
+    def waiting_for_play(self, text: str) -> None:
+        print(text)  # Without it, a script would seem to hang.
 
     def warn(self, text: str) -> None:
         warnings.warn(text, stacklevel=2)

@@ -9,7 +9,7 @@ from tests.harness.desk import SMALL, config, merged
 from tests.harness.editor import Duel, Editor
 from trainer.config.loader import load_settings
 from trainer.jobs.draft import swap_steps
-from trainer.run.survey import Surveyed
+from trainer.jobs.survey import Surveyed
 from trainer.store.checkpoints import readable_checkpoints
 
 

@@ -1,10 +1,12 @@
+import io
+
 import numpy as np
 import pytest
 from mlagents_envs.base_env import ActionTuple
 from PIL import Image
 
 from trainer.games.soccer import physics
-from trainer.games.soccer.animation import write_animation
+from trainer.games.soccer.animation import draw_match
 from trainer.games.soccer.bot import bot
 from trainer.games.soccer.env import TEAMS, TIME_LIMIT, Soccer
 from trainer.games.soccer.observation import observe
@@ -137,16 +139,16 @@ def test_random_play_sometimes_scores():
     assert set(first_results(player, player)) == {-1, 0, 1}
 
 
-def test_the_animation_counts_goals_and_tells_players_when_a_game_starts(tmp_path):
+def test_the_animation_counts_goals_and_tells_players_when_a_game_starts():
     starts = []
 
     def watched(observations, first):
         starts.append(first.tolist())
         return standing(observations)
 
-    path = tmp_path / "new" / "games.gif"
-    assert write_animation(path, (watched, lambda seen, _: bot(seen)), ("A" * 80, "bot"), games=2) == (0, 2)
+    gif, goals = draw_match((watched, lambda seen, _: bot(seen)), ("A" * 80, "bot"), games=2)
+    assert goals == [0, 2]
     assert starts[0] == [True, True]
     assert starts.count([True, True]) == 2
-    with Image.open(path) as animation:
+    with Image.open(io.BytesIO(gif)) as animation:
         assert animation.n_frames > 10

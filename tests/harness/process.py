@@ -19,7 +19,7 @@ def preload():
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     if _forking:
-        modules = ("run.control", "run.playback", "jobs.evaluate", "cli.display")
+        modules = ("run.control", "jobs.playback", "jobs.evaluate", "cli.display")
         _context.set_forkserver_preload(["pytest", *(f"trainer.{name}" for name in modules)])
 
 

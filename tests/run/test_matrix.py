@@ -9,7 +9,7 @@ from tests.harness.desk import config
 from tests.harness.editor import Duel, Editor
 from tests.harness.spies import log_pushes, pushes
 from trainer.export.model import output_gap
-from trainer.run.exporting import export_run
+from trainer.jobs.export import export_run
 from trainer.store.archive import read_snapshot
 from trainer.store.policies import load_actor
 

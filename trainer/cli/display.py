@@ -15,9 +15,9 @@ from rich.text import Text
 from trainer.cli.output import labelled
 from trainer.errors import printable
 from trainer.run.observer import Observer
+from trainer.store.history import GROUP_REWARD, REWARD, SCORE_AGAINST
 
 Status = Mapping[str, Any]
-_SCORE = "Self-play/Score against "
 
 
 def duration(seconds: float | None) -> str:
@@ -47,10 +47,12 @@ def _role(own: Status) -> str:
 def summary_line(behavior: str, values: Mapping[str, float], status: Status) -> str:
     own = status["behaviors"][behavior]
     parts = [f"{behavior}: step {own['step']:,} of {own['max_steps']:,}"]
-    for word, tag in (("reward", "Cumulative Reward"), ("group reward", "Group Cumulative Reward")):
-        parts += [f"{word} {values['Environment/' + tag]:.3f}"] if "Environment/" + tag in values else []
+    for word, tag in (("reward", REWARD), ("group reward", GROUP_REWARD)):
+        parts += [f"{word} {values[tag]:.3f}"] if tag in values else []
     if own["rating"] is not None:
-        scores = [f"{v:.2f} v {tag.removeprefix(_SCORE)}" for tag, v in values.items() if tag.startswith(_SCORE)]
+        scores = [
+            f"{v:.2f} v {tag.removeprefix(SCORE_AGAINST)}" for tag, v in values.items() if tag.startswith(SCORE_AGAINST)
+        ]
         parts += [f"rating {rating(own)}", _role(own), *([f"scored {', '.join(scores)}"] if scores else [])]
     return " | ".join([*parts, f"{own['steps_per_second']:,.0f} steps/s", f"ETA {duration(own['eta_seconds'])}"])
 

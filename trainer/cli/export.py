@@ -32,7 +32,7 @@ def command(
     **where: Any,
 ) -> None:
     """Write a run's model for Unity. Needs no config and no game."""
-    from trainer.run.exporting import export_run
+    from trainer.jobs.export import export_run
     from trainer.run.sources import split_step
 
     run, suffix = split_step(run)

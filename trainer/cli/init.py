@@ -1,5 +1,6 @@
 """`trainer init`: writes a config that fits a scene."""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +19,10 @@ def command(target: Path, force: bool, seconds: float, **given: Any) -> None:
     """Wait for Play, read the scene, and write a config for it."""
     from trainer.cli.display import Display
     from trainer.jobs.draft import draft_config
+    from trainer.jobs.survey import survey
     from trainer.run.interrupts import stop_on_signals
     from trainer.run.settings import settings_for_playing
-    from trainer.run.survey import survey
-    from trainer.store.files import write_whole
+    from trainer.store.files import write_output
     from trainer.store.folder import unused_path
 
     if target.is_dir() or (target.exists() and not force):
@@ -32,10 +33,10 @@ def command(target: Path, force: bool, seconds: float, **given: Any) -> None:
         found = survey(settings, seconds, stop, display)
     if not found:
         raise TrainerError("no agent asked for a decision, so nothing was written. Run it again, and press Play.")
-    try:
-        if target.exists():
+    if target.exists():
+        try:
             output.say(f"The old file is now {target.rename(unused_path(target.with_name(target.name + '.old')))}.")
-        write_whole(target, draft_config(found, settings.env_settings).encode())
-    except OSError as error:
-        raise TrainerError(f"cannot write {target}: {error.strerror}. Choose another file with --output.") from None
-    output.say(f"Wrote {target} for {', '.join(found)}. Train with: trainer serve --config {target}")
+        except OSError as error:
+            raise TrainerError(f"cannot move {target} aside: {error.strerror}. Choose another --output.") from None
+    write_output(target, draft_config(found, settings.env_settings).encode())
+    output.say(f"Wrote {target} for {', '.join(found)}. Train with: trainer serve --config {shlex.quote(str(target))}")

@@ -5,7 +5,6 @@ from pathlib import Path
 import click
 
 from trainer.cli import options, output
-from trainer.errors import TrainerError
 
 
 @click.command("report")
@@ -20,15 +19,12 @@ def command(runs: tuple[str, ...], target: Path | None, show: bool, results_dir:
 
     from trainer.report.content import report_content
     from trainer.report.page import page
-    from trainer.store.files import write_whole
+    from trainer.store.files import write_output
     from trainer.store.folder import RunFolder
 
     folders = {run: RunFolder.find(run, results_dir) for run in runs}
     content, target = report_content(folders), target or folders[runs[0]].path / "report.html"
-    try:
-        write_whole(target, page(content).encode())
-    except OSError as error:
-        raise TrainerError(f"cannot write {target}: {error.strerror}. Choose another file with --output.") from None
+    write_output(target, page(content).encode())
     warnings = [warning for section in content["sections"] for warning in section["warnings"]]
     if as_json:
         output.print_json({"path": str(target), "warnings": warnings})

@@ -3,13 +3,17 @@
 import os
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from trainer.cli import options, output
 from trainer.cli.tuning import tune_process
 from trainer.errors import TrainerError
+
+if TYPE_CHECKING:
+    from trainer.run.observer import Observer
+    from trainer.store.folder import RunFolder
 
 _PORT = click.IntRange(0, 65535)
 
@@ -61,8 +65,8 @@ def command(config_argument: Path | None, config: Path | None, **given: Any) -> 
     tune_process()
     display = Display(keep_stdout=given["as_json"])
     with stop_on_signals(display) as stop, ExitStack() as stack:
+        from trainer.jobs.playback import infer
         from trainer.run.plan import Service, named_code
-        from trainer.run.playback import infer
         from trainer.run.settings import settings_for_start
         from trainer.run.start import run_folder, train
 
@@ -106,7 +110,7 @@ def _overrides(given: dict[str, Any]) -> dict[str, dict[str, Any]]:
     }
 
 
-def _farewell(status: dict[str, Any], folder: Any, display: Any) -> None:
+def _farewell(status: dict[str, Any], folder: "RunFolder", display: "Observer") -> None:
     from trainer.cli.display import rating, time_split
 
     for behavior, own in status["behaviors"].items():

@@ -1,6 +1,7 @@
 """The commands that steer a live run, one for each call of its control service."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -68,8 +69,6 @@ def set_parameter(parameter: str, value: float, as_json: bool, **where: Any) -> 
 @click.option("--behavior", default="", help="The behaviour that faces it, where several have self-play.")
 def pin(model: str, share: float, behavior: str, as_json: bool, **where: Any) -> None:
     """Give a live run a fixed opponent: an .onnx file, RUN or RUN@STEP."""
-    from pathlib import Path
-
     # The trainer may have been started in another folder.
     if not where["address"] and Path(model).exists():
         model = str(Path(model).absolute())

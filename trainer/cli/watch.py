@@ -24,8 +24,8 @@ def command(run: str, target: Path | None, results_dir: str, allow_code: tuple[s
     from trainer.cli.display import Display
     from trainer.games.catalog import SOCCER
     from trainer.jobs.animate import animate
+    from trainer.jobs.playback import play
     from trainer.run.interrupts import stop_on_signals
-    from trainer.run.playback import play
     from trainer.run.settings import settings_for_playing
     from trainer.run.sources import open_source
 
@@ -34,7 +34,7 @@ def command(run: str, target: Path | None, results_dir: str, allow_code: tuple[s
     source = open_source(run, results_dir, display.warn, allow_code)
     settings = settings_for_playing(source.checkpoint, overrides, display, watching=True)
     if settings.env_settings.env_path == SOCCER:
-        path, score = animate(source, target, allow_code)
+        path, score = animate(source, target, bool(given["deterministic"]), allow_code)
         output.say(f"The animation is {path}: {score}.")
     elif target:
         raise TrainerError(f"only {SOCCER} is written as an animation. Leave out --output to watch the game itself.")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from trainer.config.findings import dotted
-from trainer.config.run_sections import GAME_PREFIXES
+from trainer.config.run_sections import BUILD_SUFFIXES, PYTHON_GAMES
 from trainer.config.scalars import shown
 from trainer.config.schema import BehaviorSettings, CompletionCriteria, Settings
 
@@ -43,8 +43,8 @@ def unmet_needs(settings: Settings) -> Iterator[str]:
     if env.env_path is None and env.num_envs > 1:
         yield f"env_settings.num_envs is {env.num_envs}, which needs a build. Set env_path, or pass --env."
     needs: list[tuple[Place, str, list[Path]]] = []
-    if env.env_path and not env.env_path.startswith(GAME_PREFIXES):
-        builds = [Path(env.env_path + suffix) for suffix in ("", ".exe", ".app", ".x86_64", ".x86")]
+    if env.env_path and not env.env_path.startswith(PYTHON_GAMES):
+        builds = [Path(env.env_path + suffix) for suffix in ("", *BUILD_SUFFIXES)]
         needs.append((("env_settings", "env_path"), env.env_path, builds))
     if source := checkpoints.initialize_from:
         needs.append((("checkpoint_settings", "initialize_from"), source, [results / source, Path(source)]))

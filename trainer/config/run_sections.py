@@ -11,8 +11,11 @@ from pydantic import ValidationInfo, field_validator
 from trainer.config.scalars import shown
 from trainer.config.section import FLOAT32_MAX, INT32_MAX, PathText, Section, setting
 
-# An env_path that starts with one of these names a game in Python, not a file.
-GAME_PREFIXES = ("builtin:", "openspiel:", "pettingzoo:", "python:")
+# An env_path that starts with one of these names a game in Python, not a file. The bundled ones come with the trainer
+# or one of its extras, and the others name someone's code.
+BUNDLED_GAMES = ("builtin:", "openspiel:")
+PYTHON_GAMES = (*BUNDLED_GAMES, "pettingzoo:", "python:")
+BUILD_SUFFIXES = (".x86_64", ".x86", ".exe", ".app")
 _LAST_PORT = 65535
 
 

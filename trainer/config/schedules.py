@@ -14,3 +14,8 @@ def scheduled(schedule: str, start: float, end: float, step: int, max_steps: int
     if step >= max_steps:
         return end
     return end + (start - end) * (1 - step / max_steps)
+
+
+def crossed(before: int, after: int, interval: int) -> bool:
+    """Whether a count has passed a multiple of `interval`."""
+    return after // interval > before // interval

@@ -50,7 +50,7 @@ class ModelInfo:
     spec: PolicySpec | None  # only in our own exports
     problems: tuple[str, ...]
 
-    def require_playable(self, name: str, scene: BehaviorSpec | None = None) -> None:
+    def require_playable(self, name: str) -> None:
         if self.api != MODEL_API:
             raise TrainerError(
                 f"{name} has model API version {self.api or 'none'}, and only version {MODEL_API} can be played here.\n"
@@ -58,11 +58,6 @@ class ModelInfo:
             )
         if not self.self_contained:
             raise TrainerError(f"{name} keeps its weights in other files. Export it as one file, as Unity needs it.")
-        if scene and (changes := self.misfits(scene)):
-            raise TrainerError(
-                f"{name} does not fit the scene (model -> scene: {'; '.join(changes)}).\n"
-                "Choose a model that was trained with these sensors and actions."
-            )
 
     def misfits(self, scene: BehaviorSpec) -> list[str]:
         # A model does not say which sensors are goals.

@@ -13,8 +13,7 @@ from mlagents_envs.base_env import BaseEnv
 from trainer.errors import TrainerError
 from trainer.games.catalog import make_game, write_launcher
 from trainer.games.client import play
-
-_EDITOR_PORT = 5004
+from trainer.unity.framing import EDITOR_PORT
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -25,7 +24,7 @@ def _parser() -> argparse.ArgumentParser:
         exit_on_error=False,
     )
     parser.add_argument("spec", help="builtin:soccer, openspiel:GAME, pettingzoo:MODULE or python:MODULE:FACTORY")
-    parser.add_argument("--mlagents-port", type=int, default=_EDITOR_PORT, metavar="N", help="the trainer's port")
+    parser.add_argument("--mlagents-port", type=int, default=EDITOR_PORT, metavar="N", help="the trainer's port")
     parser.add_argument("--areas", type=int, metavar="K", help="how many arenas play at once")
     parser.add_argument("--exchanges", type=int, metavar="N", help="leave after this many steps")
     parser.add_argument("--write-launcher", type=Path, metavar="PATH", help="write a script for mlagents-learn --env")

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import random
 import struct
-from collections.abc import Callable, Iterable, Iterator
-from uuid import UUID
+from collections.abc import Callable, Iterable
 
 from trainer.errors import ProtocolError
-
-PARAMETERS = UUID("534c891e-810f-11ea-a9d0-822485860400").bytes_le
-STATS = UUID("a1d8f7b7-cec8-50f9-b78b-d3e165a78520").bytes_le
+from trainer.unity.framing import PARAMETERS, STATS, frame, read_frames
 
 _CONSTANT = 0
 _UNIFORM, _GAUSSIAN, _MULTI_RANGE = range(3)
@@ -26,7 +23,7 @@ class Parameters:
 
     def receive(self, side_channel: bytes) -> None:
         try:
-            for channel, payload in _frames(side_channel):
+            for channel, payload in read_frames(side_channel):
                 if channel == PARAMETERS:
                     self._store(payload)
         except (struct.error, ValueError) as error:
@@ -46,14 +43,6 @@ class Parameters:
             (self._unread[name.decode()],) = struct.unpack_from("<f", arguments)
         else:
             self._samplers[name.decode()] = _sampler(arguments)
-
-
-def _frames(data: bytes) -> Iterator[tuple[bytes, bytes]]:
-    at = 0
-    while at < len(data):
-        channel, length = struct.unpack_from("<16sI", data, at)
-        at += 20 + length
-        yield channel, data[at - length : at]
 
 
 def _sampler(arguments: bytes) -> Callable[[], float]:
@@ -77,5 +66,5 @@ def encode_stats(stats: Iterable[tuple[str, float]]) -> bytes:
     for name, value in stats:
         key = name.encode("ascii", "replace")
         payload = struct.pack(f"<i{len(key)}sfi", len(key), key, value, _AVERAGE)
-        frames.append(STATS + struct.pack("<i", len(payload)) + payload)
+        frames.append(frame(STATS, payload))
     return b"".join(frames)

@@ -12,12 +12,12 @@ from mlagents_envs.base_env import BaseEnv
 from trainer.errors import ProtocolError, TrainerError
 from trainer.games.channels import Parameters, encode_stats
 from trainer.games.decoding import read_actions
-from trainer.games.encoding import GO_ON, EntryWriter, bare_message, step_message
+from trainer.games.encoding import EntryWriter, bare_message, step_message
+from trainer.unity.framing import GO_ON, LEAVING
 from trainer.unity.generated import columns_pb2
 from trainer.unity.generated import unity_pb2 as wire
 
 _METHOD = "/communicator_objects.UnityToExternalProto/Exchange"
-_LEAVING = 400
 _GOODBYE_SECONDS = 5
 # A game in which nobody ever decides makes no call, so it would not even notice that its trainer has gone.
 _MAX_IDLE_STEPS = 100_000
@@ -77,7 +77,7 @@ def _ask(exchange: grpc.UnaryUnaryMultiCallable, request: bytes) -> columns_pb2.
 
 def _leave(exchange: grpc.UnaryUnaryMultiCallable) -> None:
     with suppress(grpc.RpcError):
-        exchange(bare_message(_LEAVING), timeout=_GOODBYE_SECONDS)
+        exchange(bare_message(LEAVING), timeout=_GOODBYE_SECONDS)
 
 
 def _key(name: str) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 from mlagents_envs.base_env import ActionSpec, ActionTuple
 
 from trainer.errors import ProtocolError
+from trainer.unity.framing import read_varint
 from trainer.unity.generated import unity_pb2 as wire
 
 _ENTRY, _OLD_VALUES, _CONTINUOUS, _DISCRETE = 0x0A, 0x0A, 0x32, 0x3A
@@ -40,28 +41,19 @@ def _payloads(entry: bytes) -> dict[int, slice] | None:
     """Where the values of each packed field lie. None unless these bytes are one entry of packed fields only."""
     spans: dict[int, slice] = {}
     try:
-        size, at = _varint(entry, 1)
+        size, at = read_varint(entry, 1)
         if entry[0] != _ENTRY or at + size != len(entry):
             return None
         while at < len(entry):
             tag = entry[at]
             if tag not in (_OLD_VALUES, _CONTINUOUS, _DISCRETE) or tag in spans:
                 return None
-            size, at = _varint(entry, at + 1)
+            size, at = read_varint(entry, at + 1)
             spans[tag] = slice(at, at + size)
             at += size
-    except IndexError:
+    except ProtocolError:
         return None
     return spans if at == len(entry) else None
-
-
-def _varint(data: bytes, at: int) -> tuple[int, int]:
-    """A value, and the position after it."""
-    value = shift = 0
-    while data[at] >= 0x80:
-        value |= (data[at] & 0x7F) << shift
-        at, shift = at + 1, shift + 7
-    return value | data[at] << shift, at + 1
 
 
 def _aligned_varints(columns: np.ndarray, count: int) -> np.ndarray | None:

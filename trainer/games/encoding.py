@@ -15,23 +15,15 @@ from mlagents_envs.base_env import BehaviorSpec, DecisionSteps, DimensionPropert
 
 from trainer.errors import TrainerError
 from trainer.spec import sensor_spec
+from trainer.unity.framing import GO_ON, varint
 from trainer.unity.generated import unity_pb2 as wire
 
-GO_ON = 200
 _ID_BYTES = 5
-
-
-def _varint(value: int) -> bytes:
-    encoded = bytearray()
-    while value >= 0x80:
-        encoded.append(value & 0x7F | 0x80)
-        value >>= 7
-    return bytes([*encoded, value])
 
 
 def _opening(field: int, size: int) -> bytes:
     """The tag and length of a length-delimited field."""
-    return bytes([field << 3 | 2]) + _varint(size)
+    return bytes([field << 3 | 2]) + varint(size)
 
 
 def _nested(field: int, parts: list[bytes]) -> list[bytes]:

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from trainer.errors import TrainerError
-from trainer.games.soccer.animation import Player, write_animation
+from trainer.games.soccer.animation import Player, draw_match
 from trainer.games.soccer.env import Soccer
 from trainer.rollout.policies import FixedPolicy, RandomPolicy, UnityModelPolicy
 from trainer.run.sources import Source, snapshots_at
 from trainer.store.checkpoints import readable_checkpoints
+from trainer.store.files import write_output
 from trainer.store.folder import RunFolder
 
 _BEHAVIOR = "Soccer"
@@ -36,20 +36,18 @@ def _early_snapshot(folder: RunFolder, final_step: int, allowed: Collection[str]
     return None if step is None else (step, snapshots_at(folder, step, allowed)[_BEHAVIOR])
 
 
-def animate(source: Source, output: Path | None, allowed: Collection[str]) -> tuple[Path, str]:
+def animate(source: Source, output: Path | None, deterministic: bool, allowed: Collection[str]) -> tuple[Path, str]:
     """Returns the file and the score. Where no snapshot is left, random play stands in for it."""
     scene, rng = next(iter(Soccer(areas=1).behavior_specs.values())), np.random.default_rng(0)
     if (final := source.fitting(_BEHAVIOR, scene)) is None:
         raise source.misfit(_BEHAVIOR, scene)
-    folder = RunFolder(source.checkpoint.path.parent.parent) if source.checkpoint else None
+    folder = source.checkpoint.folder if source.checkpoint else None
     early = _early_snapshot(folder, final.step, allowed) if folder and final.step else None
-    rival = UnityModelPolicy("early", early[1], False, rng) if early else RandomPolicy(scene.action_spec, rng)
+    rival = UnityModelPolicy("early", early[1], deterministic, rng) if early else RandomPolicy(scene.action_spec, rng)
     choices = sum(scene.action_spec.discrete_branches)
-    players = _player(rival, choices), _player(UnityModelPolicy(source.name, final.data, False, rng), choices)
+    players = _player(rival, choices), _player(UnityModelPolicy(source.name, final.data, deterministic, rng), choices)
     labels = f"step {early[0]:,}" if early else "random", f"step {final.step:,}" if final.step else "model"
     path = output or (folder.path if folder else Path()) / "match.gif"
-    try:
-        goals = write_animation(path, players, labels)
-    except OSError as error:
-        raise TrainerError(f"cannot write {path}: {error.strerror}. Choose another file with --output.") from None
+    gif, goals = draw_match(players, labels)
+    write_output(path, gif)
     return path, f"{labels[0]} scored {goals[0]}, and {labels[1]} scored {goals[1]}"

@@ -57,7 +57,7 @@ def _demo(path: Path) -> dict[str, Any]:
 
 
 def _checkpoint(checkpoint: Checkpoint) -> dict[str, Any]:
-    manifest, folder = checkpoint.manifest, RunFolder(checkpoint.path.parent.parent)
+    manifest, folder = checkpoint.manifest, checkpoint.folder
     others = list(readable_checkpoints(folder)) or [checkpoint]
     behaviors = {}
     for name, entry in manifest.behaviors.items():

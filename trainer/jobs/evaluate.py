@@ -10,10 +10,10 @@ from trainer.config.loader import Overrides
 from trainer.errors import TrainerError
 from trainer.export.odds import move_odds
 from trainer.games.catalog import SOCCER, bot_for
+from trainer.jobs.tournament import Contestant, play_tournament
 from trainer.run.observer import Observer
 from trainer.run.settings import settings_for_playing
 from trainer.run.sources import open_source
-from trainer.run.tournament import Contestant, play_tournament
 
 RANDOM, BOT = "random", "bot"
 

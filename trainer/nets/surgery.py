@@ -12,7 +12,7 @@ import torch
 from mlagents_envs.base_env import ObservationSpec
 from torch import nn
 
-from trainer.nets.actor import Actor
+from trainer.nets.actor import Actor, branch_segments
 from trainer.nets.layers import Segments
 from trainer.spec import PolicySpec, describe_actions, describe_sensor, network_differences, sensor_kind
 
@@ -149,8 +149,7 @@ class Surgery:
 def _head_segments(spec: PolicySpec) -> Segments:
     """Log sigmas have no counterpart between SAC and the others, so they are labelled apart."""
     dimensions = spec.actions.continuous_size
-    branches = [(f"branch {k}", size) for k, size in enumerate(spec.actions.discrete_branches)]
-    return [("mean", dimensions), (f"log sigma {spec.squashed}", dimensions), *branches]
+    return [("mean", dimensions), (f"log sigma {spec.squashed}", dimensions), *branch_segments(spec.actions)]
 
 
 def _runs(segments: Segments) -> Iterator[tuple[int | str, int, int]]:

@@ -5,12 +5,12 @@ from html import escape
 from typing import Any
 
 from trainer.report.curves import Curves, snapshot_step
+from trainer.store.history import GROUP_REWARD, RATING, RATING_MARGIN, REWARD, SCORE_AGAINST
 
 Chart = dict[str, Any]
 
 _COLOURS = ("#2563eb", "#ea580c", "#059669", "#9333ea", "#db2777", "#0891b2", "#a16207", "#64748b")
 _DASHES = ("solid", "dash", "dot", "dashdot", "longdash")
-_SCORE = "Self-play/Score against "
 _EVEN = {
     "type": "line",
     "xref": "paper",
@@ -68,14 +68,14 @@ def _named(runs: Sequence[Curves], prefix: str) -> dict[str, str]:
 def _rating(runs: Sequence[Curves]) -> Chart:
     bands = []
     for number, curves in enumerate(runs):
-        if "Self-play/ELO Margin" in curves.points:
-            (steps, values), (_, margins) = curves.drawn("Self-play/ELO"), curves.drawn("Self-play/ELO Margin")
+        if RATING_MARGIN in curves.points:
+            (steps, values), (_, margins) = curves.drawn(RATING), curves.drawn(RATING_MARGIN)
             high, low = ([v + sign * m for v, m in zip(values, margins, strict=True)] for sign in (1, -1))
             colour = _COLOURS[number % len(_COLOURS)]
             band = {"fill": "toself", "fillcolor": colour, "opacity": 0.14, "mode": "none", "hoverinfo": "skip"}
             bands.append({"x": steps + steps[::-1], "y": high + low[::-1], "showlegend": False, **band})
     note = "On a scale fixed by the run's first policy, with a 95% interval. 200 points ahead means scoring 0.76."
-    return _chart("Rating", note, bands + _lines(runs, {"Self-play/ELO": "rating"}))
+    return _chart("Rating", note, bands + _lines(runs, {RATING: "rating"}))
 
 
 def _heat_map(curves: Curves, titled: bool) -> Chart:
@@ -119,9 +119,9 @@ def _time(runs: Sequence[Curves]) -> Chart:
 
 def charts(runs: Sequence[Curves]) -> Iterator[Chart]:
     """A chart with nothing to show has no data."""
-    scores = _named(runs, _SCORE)
+    scores = _named(runs, SCORE_AGAINST)
     anchors = {tag: name for tag, name in scores.items() if name != "latest"}
-    rewards = {"Environment/Cumulative Reward": "own", "Environment/Group Cumulative Reward": "group"}
+    rewards = {REWARD: "own", GROUP_REWARD: "group"}
     yield _rating(runs)
     note = "A win is 1 and a draw 0.5. step-0 and pinned models never change; the snapshots improve too."
     lines = [trace | {"mode": "lines+markers", "marker": {"size": 4}} for trace in _lines(runs, anchors)]

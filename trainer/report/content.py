@@ -8,7 +8,7 @@ from trainer.report.charts import charts
 from trainer.report.curves import Curves
 from trainer.report.diagnosis import diagnose
 from trainer.store.folder import RunFolder
-from trainer.store.history import read_history
+from trainer.store.history import RATING, RATING_MARGIN, REWARD, read_history
 
 
 def report_content(folders: Mapping[str, RunFolder]) -> dict[str, Any]:
@@ -31,7 +31,7 @@ def report_content(folders: Mapping[str, RunFolder]) -> dict[str, Any]:
 
 def _facts(curves: Curves, overlaid: bool) -> Iterator[tuple[str, str]]:
     steps = f"{max(max(points) for points in curves.points.values()):,}"
-    ratings, margins = curves.values("Self-play/ELO"), curves.values("Self-play/ELO Margin")
+    ratings, margins = curves.values(RATING), curves.values(RATING_MARGIN)
     rating = f"{ratings[-1]:.0f} ± {margins[-1]:.0f}" if ratings and margins else None
     if overlaid:
         yield (f"{curves.run}, at {steps} steps", rating) if rating else (f"{curves.run}, steps", steps)
@@ -39,7 +39,7 @@ def _facts(curves: Curves, overlaid: bool) -> Iterator[tuple[str, str]]:
     yield "steps", steps
     if rating:
         yield "rating", rating
-    if rewards := curves.values("Environment/Cumulative Reward"):
+    if rewards := curves.values(REWARD):
         yield "mean reward", f"{rewards[-1]:.3g}"
     if speeds := curves.values("Time/Steps per Second"):
         yield "steps a second", f"{speeds[-1]:,.0f}"

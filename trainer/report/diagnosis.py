@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from trainer.report.curves import Curves, snapshot_step
+from trainer.store.history import RATING
 
 _ENOUGH_SUMMARIES = 6
 _FLAT_POINTS = 15
@@ -10,7 +11,7 @@ _CLEAR_LEAD = 0.03
 
 
 def diagnose(curves: Curves) -> Iterator[str]:
-    entropy, ratings = curves.values("Policy/Entropy"), curves.values("Self-play/ELO")
+    entropy, ratings = curves.values("Policy/Entropy"), curves.values(RATING)
     if len(entropy) > 1 and entropy[0] > 0 and entropy[-1] < 0.03 * entropy[0]:
         yield (
             f"Entropy has collapsed, from {entropy[0]:.2f} to {entropy[-1]:.3f}: the agent has all but stopped "

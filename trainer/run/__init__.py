@@ -1,1 +1,1 @@
-"""Runs: the training loop, its workers, playback, metrics and the control service."""
+"""Runs: the training loop, its workers, metrics and the control service."""

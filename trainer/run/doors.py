@@ -18,6 +18,7 @@ class Doors:
         self.server = GameServer(env.host, env.num_areas, env.float_image_order)
         self.server.parameters = parameters
         self.players: Players | None = None
+        self._invitation: str | None = None
         self._notices: list[str] = []
         self._warnings: list[str] = []
         self._hinted: set[int] = set()
@@ -34,7 +35,7 @@ class Doors:
         launched = {n: self.server.open(Door(port, plan.seed + n, engine, launched=True)) for n, port in ports.items()}
         if plan.port is not None:
             port = self.server.open(Door(plan.port, plan.seed + 5000, engine)).port
-            self._notices.append(
+            self._invitation = (
                 f"Listening on port {port}. Press Play in the Unity editor, "
                 f"or start a build with --mlagents-port {port}."
             )
@@ -83,6 +84,7 @@ class Doors:
             self._checked = now
             self.server.drop_vanished(_VANISH_CHECK_S)
             self._hint_at_idle_games(now)
+        report.invitation, self._invitation = self._invitation, None
         report.notices += self._notices
         report.warnings += self._warnings
         self._notices.clear()

@@ -19,8 +19,7 @@ _MOST_THREADS = 8
 
 def choose_device(asked: str | None) -> str:
     device = torch.device(asked or ("cuda" if torch.cuda.is_available() else "cpu"))
-    present = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}
-    if device.type != "cpu" and (device.index or 0) >= present.get(device.type, 0):
+    if device.type != "cpu" and (device.index or 0) >= torch.get_device_module(device).device_count():
         raise TrainerError(
             f"the device {asked} is not available to torch {torch.__version__} on this machine.\n"
             "Pass --torch-device cpu, or install a build of torch that supports it."

@@ -14,6 +14,7 @@ from trainer.config.schema import EngineSettings, EnvSettings
 from trainer.experience import Rollout
 from trainer.rollout.episodes import Episodes
 from trainer.rollout.store import StorePlan
+from trainer.run.observer import Observer
 from trainer.run.timing import Seconds
 from trainer.spec import PolicySpec, Weights
 from trainer.unity.side_channel import Stat
@@ -151,9 +152,18 @@ class Report:
     tallies: list[tuple[str, Tally]] = field(default_factory=list)
     results: Results = field(default_factory=Results)
     stats: list[Stat] = field(default_factory=list)
+    invitation: str | None = None  # how to connect, where a person is to start the game
     notices: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     seconds: Seconds = field(default_factory=Seconds)
     lineups_in_use: set[int] | None = None
     play_stopped: bool = False  # a game that a person started has left
     players_finished: bool = False
+
+    def tell(self, observer: Observer) -> None:
+        if self.invitation:
+            observer.waiting_for_play(self.invitation)
+        for text in self.notices:
+            observer.notice(text)
+        for text in self.warnings:
+            observer.warn(text)

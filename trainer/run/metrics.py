@@ -8,10 +8,9 @@ import numpy as np
 
 from ghost.records import Record
 from trainer.rollout.episodes import Episodes
+from trainer.store.history import GROUP_REWARD, REWARD, SCORE_AGAINST
 from trainer.unity.side_channel import Stat
 
-REWARD = "Environment/Cumulative Reward"
-_GROUP_REWARD = "Environment/Group Cumulative Reward"
 # A game that puts an id in its stat names must not fill the memory.
 _MOST_TAGS = 2000
 _HISTOGRAM_SAMPLES = 20_000
@@ -43,8 +42,8 @@ class Metrics:
         self.recent_rewards.extend((episodes.reward + episodes.group_reward).tolist())
         self._average("Environment/Episode Length", float(episodes.length.sum()) - count, count)
         totals = {REWARD: episodes.reward}
-        if grouped or episodes.group_reward.any() or _GROUP_REWARD in self._means:
-            totals[_GROUP_REWARD] = episodes.group_reward
+        if grouped or episodes.group_reward.any() or GROUP_REWARD in self._means:
+            totals[GROUP_REWARD] = episodes.group_reward
         for tag, values in totals.items():
             self._average(tag, float(values.sum()), count)
             self._samples[f"{tag}_hist"].extend(values.tolist())
@@ -67,7 +66,7 @@ class Metrics:
     def take(self) -> tuple[dict[str, float], dict[str, np.ndarray]]:
         scalars = {tag: total / count for tag, (total, count) in self._means.items()} | self._plain
         for opponent, record in self.records.items():
-            scalars[f"Self-play/Score against {opponent}"] = record.score
+            scalars[SCORE_AGAINST + opponent] = record.score
         histograms = {tag: np.array(values) for tag, values in self._samples.items()}
         self._reset()
         return scalars, histograms

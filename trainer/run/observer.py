@@ -13,6 +13,10 @@ class Observer:
     def notice(self, text: str) -> None:
         pass
 
+    def waiting_for_play(self, text: str) -> None:
+        """Nothing will happen until a person starts a game."""
+        self.notice(text)
+
     def warn(self, text: str) -> None:
         pass
 

@@ -17,6 +17,7 @@ from trainer.run.roster import Roster
 from trainer.run.status import Speedometer, league_status, opponent_label
 from trainer.run.timing import Seconds
 from trainer.run.trainee import Trainee
+from trainer.store.history import RATING, RATING_MARGIN
 from trainer.unity.side_channel import parameter_frames
 
 _STEPS_PER_RATING = 500
@@ -72,7 +73,7 @@ class Progress:
         scalars |= {f"Time/{name.capitalize()}": share for name, share in status["time"].items()}
         scalars["Time/Steps per Second"] = own["steps_per_second"]
         if own["rating"] is not None:
-            scalars |= {"Self-play/ELO": own["rating"], "Self-play/ELO Margin": own["rating_margin"]}
+            scalars |= {RATING: own["rating"], RATING_MARGIN: own["rating_margin"]}
             scalars |= {"Self-play/Pool": own["pool"], "Self-play/Unrated Games": status["unrated_games"]}
         self.journal.summary(behavior, step, scalars, histograms)
         self.observer.summary(behavior, scalars, status)

@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from trainer.config.loader import Overrides, load_settings, settings_from_plain
+from trainer.config.run_sections import BUNDLED_GAMES
 from trainer.config.schema import EngineSettings, Settings
 from trainer.run.observer import Observer
 from trainer.run.start import run_folder
 from trainer.store.checkpoints import Checkpoint, readable_checkpoints
-from trainer.unity.executable import BUNDLED_GAMES
 
 
 def _stored_game(env: dict[str, Any], overrides: Overrides, observer: Observer) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Models that a user names: an .onnx file, RUN, or RUN@STEP."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,10 +9,8 @@ from mlagents_envs.base_env import BehaviorSpec
 from trainer.errors import TrainerError
 from trainer.export.contract import ModelInfo, read_model, read_model_file
 from trainer.store.archive import read_snapshot
-from trainer.store.checkpoints import Checkpoint, checkpoint_paths, find_checkpoint, readable_checkpoints
+from trainer.store.checkpoints import Checkpoint, Warn, checkpoint_paths, find_checkpoint, readable_checkpoints
 from trainer.store.folder import RunFolder
-
-Warn = Callable[[str], None]
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from trainer.config.curriculum import Curriculum
+from trainer.config.run_sections import PYTHON_GAMES
 from trainer.config.schema import Settings
 from trainer.errors import TrainerError
 from trainer.run.crew import Crew, Hand, LocalHand
@@ -15,14 +16,14 @@ from trainer.run.fit import Misfit, require_fitting_settings
 from trainer.run.messages import WorkerPlan
 from trainer.run.observer import Observer
 from trainer.run.plan import RunPlan, Service
-from trainer.run.sources import split_step
+from trainer.run.sources import build_model, split_step
 from trainer.store.checkpoints import Checkpoint, find_checkpoint, stored_status
+from trainer.store.files import write_whole
 from trainer.store.folder import RunFolder
-from trainer.unity.executable import PYTHON_GAMES, player_command
+from trainer.unity.executable import player_command
+from trainer.unity.framing import EDITOR_PORT
 from trainer.unity.server import is_loopback
 from trainer.unity.side_channel import parameter_frames
-
-EDITOR_PORT = 5004
 
 
 def run_folder(settings: Settings) -> RunFolder:
@@ -80,7 +81,7 @@ def train(settings: Settings, service: Service, stop: threading.Event, observer:
             )
         try:
             return training.run()
-        except Misfit:
+        except Misfit:  # A game that does not fit leaves a stored run exactly as it was.
             for log in set(folder.logs.glob("Player-*.log")) - logs_before if checkpoint else ():
                 log.unlink()
             raise
@@ -141,12 +142,15 @@ def _is_finished(checkpoint: Checkpoint, settings: Settings, observer: Observer)
 
 def _finished_already(folder: RunFolder, checkpoint: Checkpoint, service: Service) -> dict[str, Any]:
     """A kill may have come between the last checkpoint and its models."""
-    from trainer.run.exporting import export_checkpoint
-
     for behavior, entry in checkpoint.manifest.behaviors.items():
         paths = [folder.model(behavior, entry.step), folder.model(behavior)]
         if not all(path.exists() for path in paths) or paths[0].read_bytes() != paths[1].read_bytes():
-            export_checkpoint(checkpoint, behavior, paths, service.allow_code)
+            model = build_model(checkpoint, behavior, service.allow_code)
+            try:
+                for path in paths:
+                    write_whole(path, model)
+            except OSError as error:
+                raise TrainerError(f"cannot write {path}: {error.strerror}. Free some space.") from None
     return stored_status(checkpoint) | {"state": "finished"}
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from ghost.lineup import LIVE
 from trainer.config.curriculum import Curriculum
+from trainer.config.schedules import crossed
 from trainer.errors import TrainerError
 from trainer.run.crew import Crew
 from trainer.run.fit import Misfit
@@ -27,10 +28,6 @@ from trainer.store.checkpoints import Checkpoint
 
 _STATUS_EVERY_S = 0.25
 _ONE_TEAM_STEPS = 2000
-
-
-def _crossed(before: int, after: int, interval: int) -> bool:
-    return after // interval > before // interval
 
 
 class Training:
@@ -102,10 +99,7 @@ class Training:
         return reports
 
     def _absorb(self, report: Report) -> None:
-        for text in report.notices:
-            self.observer.notice(text)
-        for text in report.warnings:
-            self.observer.warn(text)
+        report.tell(self.observer)
         for sighting in report.sightings:
             refusal = None
             try:
@@ -134,12 +128,8 @@ class Training:
             self.save(final_models=True)
 
     def _count(self, trainee: Trainee, tally: Tally) -> None:
-        behavior, settings, before, controller = (
-            trainee.behavior,
-            trainee.settings,
-            trainee.step,
-            self.league.controller,
-        )
+        behavior, settings, before = trainee.behavior, trainee.settings, trainee.step
+        controller = self.league.controller
         for name, steps in tally.steps.items():
             self.roster.find(behavior, name).count(steps, tally.rows[name])
         if settings.self_play:
@@ -148,13 +138,13 @@ class Training:
                 self.journal.snapshot(behavior, trainee.step, self.league.snapshot(trainee))
             if trainee.step - self._first_steps.get(behavior, 0) >= min(_ONE_TEAM_STEPS, settings.max_steps):
                 self._mention_one_team(behavior)
-        if _crossed(before, trainee.step, settings.summary_freq):
+        if crossed(before, trainee.step, settings.summary_freq):
             self.progress.summarize(trainee, trainee.step - trainee.step % settings.summary_freq)
         if trainee.finished and not trainee.stopped:
             trainee.stop()
             if settings.self_play:
                 controller.finish(behavior)
-        elif _crossed(before, trainee.step, settings.checkpoint_interval) and not trainee.stopped:
+        elif crossed(before, trainee.step, settings.checkpoint_interval) and not trainee.stopped:
             self._milestones.add(behavior)
 
     def _learn(self) -> None:

@@ -66,10 +66,9 @@ def _origin_at(
         folder = RunFolder.find(name, results_dir)
         if not checkpoint_paths(folder) and (theirs := sorted(folder.path.glob("*/checkpoint.pt"))):
             files = {file.parent.name: file for file in theirs}
-            chosen = _pick(behavior, files, name, observer, insist)
-            return (
-                chosen and (files[chosen] if step is None else files[chosen].with_name(f"{chosen}-{step}.pt"))
-            ) or None
+            if (chosen := _pick(behavior, files, name, observer, insist)) is None:
+                return None
+            return files[chosen] if step is None else files[chosen].with_name(f"{chosen}-{step}.pt")
         checkpoint = find_checkpoint(folder, observer.warn, step)
     chosen = _pick(behavior, checkpoint.manifest.behaviors, name, observer, insist)
     return Stored(checkpoint, chosen) if chosen else None
@@ -94,11 +93,8 @@ def warm_start(
         _report(behavior, str(origin), _transplant_actor(donor, learner), ["the critic and the optimiser"], observer)
         return []
     entry = origin.checkpoint.manifest.behaviors[origin.behavior]
-    spec, settings, state = (
-        entry.policy_spec(),
-        entry.behavior_settings(),
-        origin.checkpoint.learner_state(origin.behavior),
-    )
+    spec, settings = entry.policy_spec(), entry.behavior_settings()
+    state = origin.checkpoint.learner_state(origin.behavior)
     require_permission(spec, allowed, origin.checkpoint.path, settings)
     old = build_learner(Setup(spec, settings.model_copy(update={"behavioral_cloning": None})))
     old.restore(state)
@@ -158,11 +154,10 @@ def _report(behavior: str, origin: str, outcome: _Outcome, fresh: list[str], obs
 
 
 def _converted_pool(origin: Stored, surgery: Surgery, learner: Learner, observer: Observer) -> Iterator[Weights]:
-    folder = RunFolder(origin.checkpoint.path.parent.parent)
     for behavior, name in origin.checkpoint.manifest.snapshots():
         if behavior == origin.behavior and learner.settings.self_play:
             try:
-                donor = build_actor(surgery.old, read_snapshot(folder, behavior, name))
+                donor = build_actor(surgery.old, read_snapshot(origin.checkpoint.folder, behavior, name))
             except Damaged as damage:
                 observer.warn(f"{damage}, and is left out.")
                 continue

@@ -35,6 +35,10 @@ class Checkpoint:
         except OSError as error:
             raise Damaged(f"{path} is damaged: its manifest cannot be read ({error.strerror})") from None
 
+    @property
+    def folder(self) -> RunFolder:
+        return RunFolder(self.path.parent.parent)
+
     def verify(self) -> None:
         for behavior in self.manifest.behaviors:
             self._read(_tensor_file(behavior))

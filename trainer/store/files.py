@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
+from trainer.errors import TrainerError
+
 TEMPORARY = ".partial"
 
 
@@ -38,6 +40,14 @@ def write_whole(path: Path, data: bytes) -> None:
     finally:
         temporary.unlink(missing_ok=True)
     sync_folder(path.parent)
+
+
+def write_output(path: Path, data: bytes) -> None:
+    """For a file whose place the user may choose."""
+    try:
+        write_whole(path, data)
+    except OSError as error:
+        raise TrainerError(f"cannot write {path}: {error.strerror}.\nChoose another place with --output.") from None
 
 
 def digest(data: bytes) -> str:

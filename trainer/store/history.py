@@ -7,6 +7,11 @@ from typing import Any
 
 from trainer.store.folder import RunFolder
 
+# The tags that are read back, by the report or the display.
+REWARD, GROUP_REWARD = "Environment/Cumulative Reward", "Environment/Group Cumulative Reward"
+RATING, RATING_MARGIN = "Self-play/ELO", "Self-play/ELO Margin"
+SCORE_AGAINST = "Self-play/Score against "
+
 
 def append_history(folder: RunFolder, kind: str, behavior: str, step: int, content: Mapping[str, Any]) -> None:
     line = json.dumps({"kind": kind, "behavior": behavior, "step": step, **content}, allow_nan=False)

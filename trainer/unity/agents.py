@@ -13,6 +13,7 @@ from mlagents_envs.base_env import ActionSpec, BehaviorSpec, ObservationSpec
 from trainer.errors import ProtocolError
 from trainer.spec import StepBatch, scene_differences, sensor_spec
 from trainer.unity import limits
+from trainer.unity.framing import read_varint
 from trainer.unity.generated import columns_pb2, unity_pb2
 from trainer.unity.images import PngReader, png_size
 
@@ -33,15 +34,6 @@ class ImageRules:
 
     channels_first: bool = True
     float_order: str = "hwc"
-
-
-def read_varint(data: bytes, at: int) -> tuple[int, int]:
-    value = 0
-    for length, byte in enumerate(data[at : at + 10]):
-        value |= (byte & 127) << 7 * length
-        if byte < 128:
-            return value, at + length + 1
-    raise ProtocolError("a length is cut short")
 
 
 def _entries(agent_list: bytes) -> Iterator[slice]:

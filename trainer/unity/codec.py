@@ -11,6 +11,7 @@ from trainer.errors import ProtocolError
 from trainer.spec import StepBatch, describe_actions
 from trainer.unity import limits
 from trainer.unity.agents import AgentReader, ImageRules, first_entry, read_actions, too_many_agents
+from trainer.unity.framing import GO_ON, varint
 from trainer.unity.generated import columns_pb2, unity_pb2
 
 
@@ -108,20 +109,16 @@ class StepDecoder:
             )
 
 
-def _varint(value: int) -> bytes:
-    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + _varint(value >> 7)
-
-
 class ActionEncoder:
     """Writes each action as a record of fixed width, so that a reply is a slice of one array."""
 
     def __init__(self, actions: ActionSpec) -> None:
         # A varint may be padded with continuation bytes, which makes all indices equally wide.
-        self.index_bytes = len(_varint(max(actions.discrete_branches, default=1) - 1))
+        self.index_bytes = len(varint(max(actions.discrete_branches, default=1) - 1))
         floats, indices = 4 * actions.continuous_size, self.index_bytes * actions.discrete_size
-        continuous = b"\x32" + _varint(floats) + bytes(floats) if floats else b""
-        discrete = b"\x3a" + _varint(indices) + bytes(indices) if indices else b""
-        record = b"\x0a" + _varint(len(continuous + discrete)) + continuous + discrete
+        continuous = b"\x32" + varint(floats) + bytes(floats) if floats else b""
+        discrete = b"\x3a" + varint(indices) + bytes(indices) if indices else b""
+        record = b"\x0a" + varint(len(continuous + discrete)) + continuous + discrete
         self.blank = np.frombuffer(record, np.uint8)[None]
         self.floats = slice(len(record) - len(discrete) - floats, len(record) - len(discrete))
         self.indices_start = len(record) - indices
@@ -140,7 +137,7 @@ class ActionEncoder:
 
 def encode_answer(actions: Iterable[tuple[str, bytes]], side_channel: bytes = b"", reset: bool = False) -> bytes:
     reply = columns_pb2.Reply()
-    reply.header.status = 200
+    reply.header.status = GO_ON
     answer = reply.to_game.answer
     answer.SetInParent()  # The game needs the answer to be present, even when it is empty.
     for key, encoded in actions:

@@ -11,7 +11,8 @@ from trainer.errors import ProtocolError, TrainerError
 from trainer.experience import Transitions
 from trainer.spec import StepBatch, scene_differences
 from trainer.unity import limits
-from trainer.unity.agents import AgentReader, ImageRules, read_actions, read_varint
+from trainer.unity.agents import AgentReader, ImageRules, read_actions
+from trainer.unity.framing import read_varint
 from trainer.unity.generated import unity_pb2
 
 _BEHAVIOR_OFFSET = 33

@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
+from trainer.config.run_sections import PYTHON_GAMES
 from trainer.config.schema import EngineSettings, EnvSettings
 from trainer.errors import TrainerError
 from trainer.unity import reaper
-from trainer.unity.executable import PYTHON_GAMES, player_command
+from trainer.unity.executable import player_command
 from trainer.unity.server import Door, GameServer
 
 NO_DECISIONS = (
@@ -50,7 +51,6 @@ class Players:
         self.server, self.env, self.engine, self.logs, self.warn = server, env, engine, logs, warn
         self.restart_finished = restart_finished
         self.command = player_command(env.env_path or "")
-        self.log_files: list[Path] = []
         self._players: dict[Door, _Player] = {}
         self._reaper = subprocess.Popen(
             [sys.executable, "-I", "-S", reaper.__file__],
@@ -149,7 +149,6 @@ class Players:
         # A new file for each launch, so that the log of a crash survives the restart.
         names = (self.logs / f"Player-{player.number}{f'.{k}' if k else ''}.log" for k in count())
         player.log = next(name for name in names if not name.exists())
-        self.log_files.append(player.log)
         headless = self.engine.no_graphics or (self.engine.no_graphics_monitor and player.number > 0)
         arguments = ["-nographics", "-batchmode"] if headless else []
         arguments += ["--mlagents-port", str(player.door.port)]

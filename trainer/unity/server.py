@@ -20,11 +20,12 @@ from trainer.errors import ProtocolError, TrainerError
 from trainer.unity import limits
 from trainer.unity.agents import ImageRules
 from trainer.unity.codec import Part, StepDecoder, encode_answer
+from trainer.unity.framing import GO_ON, LEAVING
 from trainer.unity.generated import columns_pb2, unity_pb2
 from trainer.unity.side_channel import Stat, read_stats
 
 COMMUNICATION_VERSION = "1.5.0"
-STOP = unity_pb2.Message(header=unity_pb2.Header(status=400)).SerializeToString()
+STOP = unity_pb2.Message(header=unity_pb2.Header(status=LEAVING)).SerializeToString()
 _SERVICE = unity_pb2.DESCRIPTOR.services_by_name["UnityToExternalProto"].full_name
 _OPTIONS = (
     ("grpc.so_reuseport", 0),
@@ -252,7 +253,7 @@ class GameServer:
         game = door.games.get(peer)
         if game is None:
             self._attended.wait()  # Players load while the trainer does, but begin only once it can answer.
-        if message.header.status != 200 or self._closed:
+        if message.header.status != GO_ON or self._closed:
             if game:
                 self.dismiss(game, None)
             return STOP
@@ -312,5 +313,5 @@ class GameServer:
             capabilities=unity_pb2.Capabilities(**abilities),
             num_areas=self.num_areas,
         )
-        reply = unity_pb2.Message(header=unity_pb2.Header(status=200), to_game=unity_pb2.ToGame(welcome=welcome))
+        reply = unity_pb2.Message(header=unity_pb2.Header(status=GO_ON), to_game=unity_pb2.ToGame(welcome=welcome))
         return reply.SerializeToString()

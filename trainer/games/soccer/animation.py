@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -34,11 +34,9 @@ _NIGHT, _GRASS, _STRIPE, _CHALK, _WHITE = "#14202b", "#2f7d4f", "#378c59", "#a9d
 _SHIRTS = ("#4da3ff", "#ff8a4d")
 
 
-def write_animation(
-    path: Path, players: tuple[Player, Player], labels: tuple[str, str], seed: int = 0, games: int = 3
-) -> tuple[int, int]:
-    """The first player starts on the left. Gives each side's goals."""
-    pitch, ground = Pitch(1, np.random.default_rng(seed)), _draw_ground(labels)
+def draw_match(players: tuple[Player, Player], labels: tuple[str, str], games: int = 3) -> tuple[bytes, list[int]]:
+    """The first player starts on the left. Gives the GIF, and each side's goals."""
+    pitch, ground = Pitch(1, np.random.default_rng(0)), _draw_ground(labels)
     # One palette for all frames, with no dithering, leaves only what has moved to be stored.
     sample = np.array([-0.5, -0.3j, 0.5, 0.3j, 0.2])
     palette = _draw_frame(ground, [sample - 0.1, sample], [8, 8], "Goal!").quantize(72, Image.Quantize.MAXCOVERAGE)
@@ -53,9 +51,9 @@ def write_animation(
             frame = _draw_frame(ground, history[-_TRAIL:], goals, banner)
             frames.append(frame.quantize(palette=palette, dither=Image.Dither.NONE))
             durations.append(_PAUSE_MS if banner else _FRAME_MS)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    frames[0].save(path, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
-    return goals[0], goals[1]
+    gif = io.BytesIO()
+    frames[0].save(gif, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
+    return gif.getvalue(), goals
 
 
 def _play(pitch: Pitch, players: tuple[Player, Player]) -> Iterator[tuple[np.ndarray, int | None]]:

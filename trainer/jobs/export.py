@@ -1,26 +1,13 @@
-"""Exports from a stored run, with no config and no game."""
+"""`trainer export`: from a stored run, with no config and no game."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from trainer.errors import TrainerError
 from trainer.run.sources import build_model, snapshots_at
-from trainer.store.checkpoints import Checkpoint, find_checkpoint
-from trainer.store.files import write_whole
+from trainer.store.checkpoints import find_checkpoint
+from trainer.store.files import write_output
 from trainer.store.folder import RunFolder, file_name
-
-
-def _write(path: Path, model: bytes) -> None:
-    try:
-        write_whole(path, model)
-    except OSError as error:
-        raise TrainerError(f"cannot write {path}: {error.strerror}.\nChoose another folder with --output.") from None
-
-
-def export_checkpoint(checkpoint: Checkpoint, behavior: str, paths: Iterable[Path], allowed: Collection[str]) -> None:
-    model = build_model(checkpoint, behavior, allowed)
-    for path in paths:
-        _write(path, model)
 
 
 def export_run(
@@ -44,17 +31,14 @@ def export_run(
         try:
             checkpoint = newest if step is None and not best else find_checkpoint(folder, warn, step, name, best)
         except TrainerError as error:
-            model, at, failure = (
-                snapshots_at(folder, step, allowed).get(name) if step is not None else None,
-                step,
-                error,
-            )
+            model = snapshots_at(folder, step, allowed).get(name) if step is not None else None
+            at, failure = step, error
         else:
             model, at = build_model(checkpoint, name, allowed), checkpoint.manifest.behaviors[name].step
         if model and at is not None:
             own = folder.model(name, None if step is None and not best else at)
             path = output / f"{file_name(name)}.onnx" if output else own
-            _write(path, model)
+            write_output(path, model)
             exported[name] = path, at
     if failure and not exported:
         raise failure

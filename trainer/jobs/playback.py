@@ -11,6 +11,7 @@ from typing import Any
 
 from ghost.lineup import LIVE
 from trainer.config.curriculum import Curriculum
+from trainer.config.schedules import crossed
 from trainer.config.schema import Settings
 from trainer.run.crew import Crew, LocalHand
 from trainer.run.fit import require_fitting_scene, require_fitting_settings
@@ -39,10 +40,7 @@ def reports(crew: Crew, stop: Event, observer: Observer) -> Iterator[Report]:
     """Until told to stop, or until the launched players have all quit."""
     while not stop.is_set():
         for report in crew.poll():
-            for text in report.notices:
-                observer.notice(text)
-            for text in report.warnings:
-                observer.warn(text)
+            report.tell(observer)
             yield report
             if report.players_finished:
                 return
@@ -73,7 +71,7 @@ def play(settings: Settings, source: Source, limit: int | None, stop: Event, obs
                 if tally.episodes:
                     metrics[behavior].add_episodes(tally.episodes, grouped=False)
                 every, reward = own.summary_freq if own else 50_000, metrics[behavior].recent_reward
-                if decisions[behavior] // every > before // every and reward is not None:
+                if crossed(before, decisions[behavior], every) and reward is not None:
                     observer.notice(f"{behavior}: {decisions[behavior]:,} decisions | reward {reward:.3f}")
             if limit is not None and decisions and min(decisions.values()) >= limit:
                 break

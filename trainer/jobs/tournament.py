@@ -13,10 +13,10 @@ from ghost.records import Record
 from ghost.results import Results
 from trainer.config.schema import SelfPlaySettings, Settings
 from trainer.errors import TrainerError
+from trainer.jobs.playback import playing, reports
 from trainer.run.crew import Crew
 from trainer.run.messages import Appearance, Cast, Push, Script, SetLineup, Verdict
 from trainer.run.observer import Observer
-from trainer.run.playback import playing, reports
 from trainer.run.sources import Source
 from trainer.run.status import counts
 
@@ -51,7 +51,6 @@ class Tournament:
         self.seats: list[Seat] = []
         self.records: dict[Leg, Record] = defaultdict(Record)
         self._scenes: dict[str, Appearance] = {}
-        self._able: set[tuple[str, str]] = set()  # policy and behaviour
         self._pairs: dict[tuple[str, str], list[Leg]] = {}
         self._to_play: deque[Leg] = deque()
         self._serial = 0
@@ -106,7 +105,6 @@ class Tournament:
         for policy, contestant in self.contestants.items():
             model = contestant.source and contestant.source.fitting(seen.behavior, seen.scene)
             if model or not contestant.source:
-                self._able.add((policy, seen.behavior))
                 self.crew.send(Push(seen.behavior, policy, model.data if model else contestant.script))
 
     def _schedule(self) -> None:
@@ -122,8 +120,9 @@ class Tournament:
 
     def _misfit(self, leg: Leg) -> TrainerError | None:
         for seat, role in self._roles(leg).items():
-            if (role.policy, seat.behavior) not in self._able and (source := self.contestants[role.policy].source):
-                return source.misfit(seat.behavior, self._scenes[seat.behavior].scene)
+            source, scene = self.contestants[role.policy].source, self._scenes[seat.behavior].scene
+            if source and not source.fitting(seat.behavior, scene):
+                return source.misfit(seat.behavior, scene)
         return None
 
     def _quota(self, leg: Leg) -> int:

@@ -1,0 +1,52 @@
+"""The pieces of Unity's wire format that both ends need. It imports little, so that a game starts quickly."""
+
+import struct
+from collections.abc import Iterator
+from uuid import UUID
+
+from trainer.errors import ProtocolError
+from trainer.unity import limits
+
+EDITOR_PORT = 5004
+GO_ON, LEAVING = 200, 400  # a message's status
+
+ENGINE = UUID("e951342c-4f7e-11ea-b238-784f4387d1f7").bytes_le
+PARAMETERS = UUID("534c891e-810f-11ea-a9d0-822485860400").bytes_le
+STATS = UUID("a1d8f7b7-cec8-50f9-b78b-d3e165a78520").bytes_le
+
+_HEAD = struct.Struct("<16si")
+
+
+def varint(value: int) -> bytes:
+    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + varint(value >> 7)
+
+
+def read_varint(data: bytes, at: int) -> tuple[int, int]:
+    """A value, and the position after it."""
+    value = 0
+    for length, byte in enumerate(data[at : at + 10]):
+        value |= (byte & 127) << 7 * length
+        if byte < 128:
+            return value, at + length + 1
+    raise ProtocolError("a length is cut short")
+
+
+def frame(channel: bytes, payload: bytes) -> bytes:
+    return _HEAD.pack(channel, len(payload)) + payload
+
+
+def read_frames(data: bytes) -> Iterator[tuple[bytes, bytes]]:
+    """Side-channel data as channels and payloads."""
+    at = 0
+    for _ in range(limits.STATS_PER_MESSAGE + 1):
+        if at == len(data):
+            return
+        if at + _HEAD.size > len(data):
+            raise ProtocolError("a side-channel frame is cut short")
+        channel, size = _HEAD.unpack_from(data, at)
+        at += _HEAD.size
+        if not 0 <= size <= len(data) - at:
+            raise ProtocolError(f"a side-channel frame claims {size} bytes where {len(data) - at} are left")
+        yield channel, data[at : at + size]
+        at += size
+    raise ProtocolError(f"a message holds over {limits.STATS_PER_MESSAGE:,} side-channel frames. Record fewer stats")
