@@ -1,4 +1,4 @@
-"""Wins, draws and losses."""
+"""Wins, draws and losses, and how much they were worth."""
 
 from dataclasses import dataclass
 from math import sqrt
@@ -40,3 +40,30 @@ class Record:
         centre = (self.score + pull / 2) / (1 + pull)
         margin = sqrt(pull * self.score * (1 - self.score) + pull**2 / 4) / (1 + pull)
         return max(0.0, centre - margin), min(1.0, centre + margin)
+
+
+@dataclass
+class Payoff:
+    """By how much games were won. Where stakes vary, as in poker, the side that wins more often may still lose."""
+
+    games: float = 0.0
+    total: float = 0.0
+    squares: float = 0.0
+
+    def add(self, result: float, games: float) -> None:
+        self.games += games
+        self.total += games * result
+        self.squares += games * result**2
+
+    def merge(self, other: "Payoff", sign: int) -> None:
+        self.games += other.games
+        self.total += sign * other.total
+        self.squares += other.squares
+
+    @property
+    def mean(self) -> float:
+        return self.total / self.games if self.games else 0.0
+
+    @property
+    def variance_of_mean(self) -> float:
+        return max(0.0, self.squares - self.total * self.mean) / max(1.0, self.games - 1) / max(1.0, self.games)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ghost.lineup import SCRIPTED, Lineup, Seat
+from ghost.records import Payoff
 
 # A bonus paid just before the end counts only when it dwarfs the margin, so that shaping is not taken for one.
 _EARLY_BONUS_MARGINS = 10
@@ -41,6 +42,7 @@ class Endings(NamedTuple):
 @dataclass
 class Results:
     games: dict[Pairing, float] = field(default_factory=lambda: defaultdict(float))
+    payoffs: dict[tuple[Side, Side], Payoff] = field(default_factory=lambda: defaultdict(Payoff))
     signs: Counter[tuple[int, int]] = field(default_factory=Counter)  # (team, the sign of its own result)
     unrated: float = 0.0
 
@@ -96,14 +98,15 @@ def judge(
                 lead = result - rival_result
                 outcome = _sign(lead) if abs(lead) > margins[side.behavior] else 0
                 results.games[Pairing(side, rival, outcome)] += 1 / (len(teams) - 1)
-    alone = Counter((name, team, lineup, _sign(result)) for _, name, team, lineup, result in apart)
-    for (name, team, lineup, outcome), count in alone.items():
+                results.payoffs[side, rival].add(lead / 2, 1 / (len(teams) - 1))
+    for (name, team, lineup, result), count in Counter(unit[1:] for unit in apart).items():
         side = _side(lineups[lineup], Seat(name, team))
         rivals = [_side(lineups[lineup], seat) for seat in seats if seat.team != team]
         # Each side gives half of the verdict, so a reward that both get, or that all losers get, favours neither.
         weight = 0.5 / (len(teams) - 1) if rivals else 1.0
         for rival in rivals or [Side(name, team, SCRIPTED)]:
-            results.games[Pairing(side, rival, outcome)] += weight * count
+            results.games[Pairing(side, rival, _sign(result))] += weight * count
+            results.payoffs[side, rival].add(result, weight * count)
     results.signs.update((unit[2], _sign(unit[4])) for unit in units)
 
 

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -64,6 +65,16 @@ def test_eval_cancels_a_seats_advantage_and_warns_about_deterministic_play(train
     duel.results = lambda points: [1, -1]
     process = in_the_editor(trained, "eval", "run", "random", "--deterministic", scene=duel)
     process.succeeds().says(r"run random \d+ 0 \d+ 0.500 .* throws away a mixed strategy")
+
+
+def test_eval_shows_that_a_player_who_wins_more_often_may_lose_more_than_it_wins(trained):
+    duel = Duel()
+    # Whoever names more cues wins a little, unless the rival named none: that costs the winner dearly.
+    duel.results = lambda points: np.sign(points - points[::-1]) * (-5 if min(points) == 0 else 1)
+    pair = in_the_editor(trained, "eval", "run", "random", "--games", 1000, "--json", scene=duel).json()["pairs"][0]
+    assert pair["score"] == pytest.approx(0.5 + 0.25 / 2, abs=0.06)
+    assert pair["payoff"] == pytest.approx(0.5 - 5 * 0.25, abs=0.3)
+    assert pair["payoff"] - 0.2 < pair["payoff_interval"][0] < pair["payoff"] < pair["payoff_interval"][1] < 0
 
 
 def test_eval_refuses_a_model_that_does_not_fit_and_a_bot_that_is_not_there(trained):

@@ -5,7 +5,7 @@ import pytest
 
 from ghost.lineup import LIVE, Lineup, Role, Seat
 from ghost.ratings import Ratings
-from ghost.records import Record
+from ghost.records import Payoff, Record
 from ghost.results import Endings, Results, judge, shared_outcome
 from ghost.standings import Standings
 
@@ -85,6 +85,15 @@ def test_sides_that_end_together_are_compared(arena):
 def test_arenas_that_all_end_at_once_are_judged_by_each_sides_own_reward():
     standings, _ = judged([[[1, 0, 0], [-1, 0, 0]]] * 3 + [[[-1, 0, 0], [1, 0, 0]]], together=True)
     assert standings.totals["Toy", ("Toy", "old")] == Record(3, 0, 1)
+
+
+@pytest.mark.parametrize("together", [False, True])
+def test_the_payoff_weighs_each_game_by_its_stake(together):
+    stakes = [1, 1, 1, -7]
+    payoff = Payoff()
+    for (side, _), part in judged([[[x, 0, 0], [-x, 0, 0]] for x in stakes], together)[1].payoffs.items():
+        payoff.merge(part, 1 if side.policy == LIVE else -1)
+    assert (payoff.mean, payoff.variance_of_mean) == pytest.approx((np.mean(stakes), np.var(stakes, ddof=1) / 4))
 
 
 def test_four_teams_are_rated_by_rank():

@@ -40,8 +40,9 @@ def command(
 
 
 def print_pairs(pairs: Sequence[Mapping[str, Any]]) -> None:
-    rows = [
-        [pair["first"], pair["second"], *output.record_cells(pair), "{:.3f} to {:.3f}".format(*pair["interval"])]
-        for pair in pairs
-    ]
-    output.print_table(["player", "against", "won", "drawn", "lost", "score", "95% interval"], rows)
+    rows = []
+    for pair in pairs:
+        score = [*output.record_cells(pair), "{:.3f} to {:.3f}".format(*pair["interval"])]
+        payoff = f"{pair['payoff']:+.3f} ± {pair['payoff_interval'][1] - pair['payoff']:.3f}"
+        rows.append([pair["first"], pair["second"], *score, payoff])
+    output.print_table(["player", "against", "won", "drawn", "lost", "score", "95% interval", "payoff"], rows)

@@ -1,16 +1,16 @@
 """Plays contestants against each other in every seat, and counts the results."""
 
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from math import ceil
+from math import ceil, sqrt
 from threading import Event
 from typing import Any, NamedTuple
 
 from ghost.lineup import SCRIPTED, Lineup, Role, Seat
-from ghost.records import Record
-from ghost.results import Results
+from ghost.records import Payoff, Record
+from ghost.results import Results, Side
 from trainer.config.schema import SelfPlaySettings, Settings
 from trainer.errors import TrainerError
 from trainer.jobs.playback import playing, reports
@@ -50,6 +50,7 @@ class Tournament:
         self.contestants = {f"contestant {k}": contestant for k, contestant in enumerate(contestants)}
         self.seats: list[Seat] = []
         self.records: dict[Leg, Record] = defaultdict(Record)
+        self.payoffs: dict[Leg, Payoff] = defaultdict(Payoff)
         self._scenes: dict[str, Appearance] = {}
         self._pairs: dict[tuple[str, str], list[Leg]] = {}
         self._to_play: deque[Leg] = deque()
@@ -66,14 +67,17 @@ class Tournament:
             self.seats += new
             self._pairs, self._to_play, self._idle_games = {}, deque(), 0.0
             self.records.clear()
+            self.payoffs.clear()
             self._line_up(None)
 
     def record(self, results: Results) -> None:
         for (side, rival, outcome), games in results.games.items():
             self._idle_games += games * (side.policy == _IDLE.policy)
-            for own, other, sign in ((side, rival, 1), (rival, side, -1)):
-                if (leg := Leg(own.policy, other.policy, own.team)) in self._pairs.get(leg[:2], ()):
-                    self.records[leg].add(sign * outcome, games)
+            for leg, sign in self._legs(side, rival):
+                self.records[leg].add(sign * outcome, games)
+        for (side, rival), payoff in results.payoffs.items():
+            for leg, sign in self._legs(side, rival):
+                self.payoffs[leg].merge(payoff, sign)
         if not self._pairs:
             if self._idle_games:  # A game has ended, so every team has shown itself.
                 self._schedule()
@@ -94,8 +98,16 @@ class Tournament:
         for (first, second), legs in self._pairs.items():
             if played := {leg.team: self.records[leg] for leg in legs if self.records[leg].games}:
                 seats = [{"team": team, **counts(record)} for team, record in played.items()]
-                rows.append({"first": names[first], "second": names[second], **_pooled(played), "seats": seats})
+                payoffs = [self.payoffs[leg] for leg in legs if leg.team in played]
+                pooled = _pooled_score(played) | _pooled_payoff(payoffs)
+                rows.append({"first": names[first], "second": names[second], **pooled, "seats": seats})
         return rows
+
+    def _legs(self, side: Side, rival: Side) -> Iterator[tuple[Leg, int]]:
+        """The leg that a game counts for, and -1 if its first player was `rival`."""
+        for own, other, sign in ((side, rival, 1), (rival, side, -1)):
+            if (leg := Leg(own.policy, other.policy, own.team)) in self._pairs.get(leg[:2], ()):
+                yield leg, sign
 
     def _cast(self, seen: Appearance) -> None:
         own = self.settings.for_behavior(seen.behavior)
@@ -138,7 +150,7 @@ class Tournament:
         self.crew.send(SetLineup(Lineup(self._serial, roles, default=_IDLE)))
 
 
-def _pooled(seats: dict[int, Record]) -> dict[str, Any]:
+def _pooled_score(seats: dict[int, Record]) -> dict[str, Any]:
     """Each seat weighs the same in the score, however many games it got."""
     records = list(seats.values())
     total = Record(*(sum(column) for column in zip(*(vars(record).values() for record in records), strict=True)))
@@ -146,6 +158,12 @@ def _pooled(seats: dict[int, Record]) -> dict[str, Any]:
     worth = len(records) ** 2 / sum(1 / record.games for record in records)
     interval = Record(wins=score * worth, losses=(1 - score) * worth).interval()
     return counts(total) | {"score": round(score, 4), "interval": [round(bound, 4) for bound in interval]}
+
+
+def _pooled_payoff(seats: Sequence[Payoff]) -> dict[str, Any]:
+    mean = sum(seat.mean for seat in seats) / len(seats)
+    margin = 1.96 * sqrt(sum(seat.variance_of_mean for seat in seats)) / len(seats)
+    return {"payoff": round(mean, 6), "payoff_interval": [round(mean - margin, 6), round(mean + margin, 6)]}
 
 
 def play_tournament(
