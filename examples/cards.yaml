@@ -11,9 +11,10 @@ default_settings:
     buffer_size: 8192
     num_epoch: 2
     learning_rate: 0.003
-    beta: 0.08  # Entropy and the magnet together keep play from circling.
-    beta_end: 0.02
-    magnet: {strength: 0.3, rate: 0.1}
+    shared_critic: true
+    beta: 0.12  # Entropy and the magnet together keep play from circling.
+    beta_end: 0.04
+    magnet: {strength: 1.0, rate: 0.2, span: 0.08}
   network_settings:
     hidden_units: 128
     num_layers: 2
@@ -21,8 +22,8 @@ default_settings:
     extrinsic: {gamma: 1.0}
   self_play:
     save_steps: 250000
-    swap_steps: 4000
+    swap_steps: 500
     window: 8
     # An equilibrium is a best reply to itself, not to its past. The few other games feed the rating.
-    play_against_latest_model_ratio: 0.97
+    play_against_latest_model_ratio: 0.9
     draw_margin: 0.001

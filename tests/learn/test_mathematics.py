@@ -109,3 +109,15 @@ def test_the_baseline_sees_the_mates_actions_but_not_its_own_and_the_value_sees_
     seen, pair = [torch.rand(2, 3)], (torch.tensor([[0, 1]]), torch.tensor([0, 0]), torch.tensor([0, 1]))
     before, after = (critic(seen, Teams(*pair, torch.eye(2)[choices]), None) for choices in ([0, 0], [1, 0]))
     assert (before != after).squeeze(2).tolist() == [[False, False], [False, True]]
+
+
+@pytest.mark.parametrize(("span", "updates", "share"), [(0, 1000, 0.2), (0.1, 10, 0.2), (0.1, 1000, 0.01)])
+def test_the_magnet_follows_more_slowly_as_the_run_grows_only_with_a_span(span, updates, share):
+    settings = SMALL["hyperparameters"] | {"learning_rate": 0.01, "magnet": {"rate": 0.2, "span": span}}
+    game = Cue()
+    learner = new_learner(game.spec, **SMALL | {"hyperparameters": settings})
+    learner.counters["updates"] += updates
+    before = weights_of(learner.magnet)["logits.weight"]
+    learner.update(Loop(game, learner).gather(), 0)
+    moved, gap = (weights_of(network)["logits.weight"] - before for network in (learner.magnet, learner.actor))
+    assert np.abs(moved).sum() / np.abs(gap).sum() == pytest.approx(share, rel=1e-3)

@@ -14,6 +14,13 @@ class MagnetSettings(Section):
 
     strength: float = setting(0.3, "Weight of the KL term in the loss.", ge=0)
     rate: float = setting(0.1, "How far the copy moves toward the policy at each update.", ge=0, le=1)
+    span: float = setting(
+        0.0, "Slows the copy until it averages over this share of the updates so far; 0 keeps the rate.", ge=0, le=1
+    )
+
+    def rate_after(self, updates: int) -> float:
+        """A quick copy suits a short run. A long one needs a slow copy, or the two drift round a cycle together."""
+        return min(self.rate, 1 / max(1.0, self.span * updates))
 
 
 class OnPolicyHyperparameters(Section):

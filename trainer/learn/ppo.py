@@ -82,7 +82,7 @@ class Ppo(Learner):
         if self.cloning:
             self.note(self.cloning.update(step, rng, lambda: pulse(1.0)))
         if self.magnet and given.magnet:
-            move_toward(self.magnet, self.actor, given.magnet.rate)
+            move_toward(self.magnet, self.actor, given.magnet.rate_after(self.updates))
 
     def loss(self, buffer: Buffer, batch: Batch, targets: Targets, epsilon: float, beta: float) -> Tensor:
         def of_batch(column: Tensor) -> Tensor:
