@@ -16,6 +16,7 @@ default_settings:
     beta: 0.003
     lambd: 0.85
     shared_critic: true
+    magnet: {strength: 0.1, rate: 0.1}  # docs/league.md compares it with the other ways to steady self-play.
   network_settings:
     hidden_units: 96
     num_layers: 2
@@ -25,7 +26,7 @@ default_settings:
   self_play:
     save_steps: 300000
     team_change: 800000
-    swap_steps: 20000
+    swap_steps: 4000  # Often, so that each snapshot meets enough rivals to be rated well.
     window: 6
     keep_old: 6
     play_against_latest_model_ratio: 0.7

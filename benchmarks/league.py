@@ -42,7 +42,7 @@ TRIALS = {
         _ROOT / "selfplay.yaml",
         {"env_path": "builtin:soccer"},
         3_000_000,
-        _plain(save_steps=150_000, team_change=400_000),
+        _plain(save_steps=150_000, team_change=400_000, swap_steps=20_000),
         _variants({"strength": 0.1, "rate": 0.1}, 150_000),
     ),
     "kuhn": Trial(

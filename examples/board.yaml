@@ -12,16 +12,18 @@ default_settings:
     num_epoch: 2
     learning_rate: 0.003
     lambd: 0.8
-    beta: 0.2  # High, so that self-play keeps visiting the positions that a strange rival would lead to.
-    beta_end: 0.1
+    shared_critic: true
+    beta: 0.3  # High, so that self-play keeps visiting the positions that a strange rival would lead to.
+    beta_end: 0.2
   network_settings:
     hidden_units: 128
-    num_layers: 2
+    num_layers: 3
+    normalize: true
   reward_signals:
     extrinsic: {gamma: 1.0}
   self_play:
     save_steps: 250000
-    swap_steps: 4000
+    swap_steps: 1000
     window: 4
     keep_old: 4
     play_against_latest_model_ratio: 0.9

@@ -1,5 +1,6 @@
 # For games with hidden cards, bluffing or cycles, where the best play is a mixed one. Use the model with
 # Deterministic Inference off. The schedules stretch to max_steps, so set that, or --max-steps, before you start.
+# The rating counts wins and not stakes, so take the final model, and judge it by the payoff in `trainer eval`.
 default_settings:
   trainer_type: ppo
   max_steps: 10000000
@@ -26,4 +27,4 @@ default_settings:
     window: 8
     # An equilibrium is a best reply to itself, not to its past. The few other games feed the rating.
     play_against_latest_model_ratio: 0.9
-    draw_margin: 0.001
+    draw_margin: 0.001  # A small pot is still a win.
