@@ -4,7 +4,7 @@ from ghost.records import Record
 from trainer.report.curves import Curves
 from trainer.report.diagnosis import diagnose
 
-WON, LOST, CLOSE = Record(80, 0, 20), Record(20, 0, 80), Record(2, 0, 3)
+WON, LOST, CLOSE = Record(80, 0, 20), Record(20, 0, 80), Record(8, 0, 12)
 
 
 def warnings(entropy=(1, 0.5), ratings=range(1200, 1900, 100), row=None):
@@ -32,3 +32,8 @@ def test_a_healthy_run_gets_no_warning():
 )
 def test_each_trouble_is_named(change, phrase):
     assert phrase in warnings(**change)
+
+
+def test_a_handful_of_games_is_not_shown_as_a_cycle():
+    row = {"step-10": Record(0, 0, 9), "step-20": WON}
+    assert Curves("run", meetings={"step-30": row}).recent_meetings() == {"step-30": {"step-20": WON}}

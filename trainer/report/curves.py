@@ -10,6 +10,7 @@ from ghost.records import Record
 
 _MOST_POINTS = 600
 _MOST_SNAPSHOTS = 60
+_FEWEST_GAMES = 10  # a lost game or two would look like a cycle
 
 
 @dataclass
@@ -44,7 +45,11 @@ class Curves:
         return [round(step) for step, _ in means], [float(f"{value:.5g}") for _, value in means]
 
     def recent_meetings(self) -> dict[str, dict[str, Record]]:
-        return {name: row for name, row in list(self.meetings.items())[-_MOST_SNAPSHOTS:] if row}
+        rows = {
+            snapshot: {opponent: record for opponent, record in row.items() if record.games >= _FEWEST_GAMES}
+            for snapshot, row in list(self.meetings.items())[-_MOST_SNAPSHOTS:]
+        }
+        return {snapshot: row for snapshot, row in rows.items() if row}
 
 
 def snapshot_step(name: str) -> int | None:
