@@ -29,7 +29,7 @@ def diagnose(curves: Curves) -> Iterator[str]:
     if circle := _circle(curves):
         yield (
             "Play is going in circles: {} beats {} but loses to the older {}. "
-            "Try a magnet, keep_old, or matchmaking: hard.".format(*circle)
+            "Add a magnet under hyperparameters, or raise its strength.".format(*circle)
         )
 
 
