@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from trainer import api
 from trainer.cli.process_setup import tune_process
 
-_ROOT = Path(__file__).parent.parent
+_HERE = Path(__file__).parent
 
 Changes = dict[str, dict[str, Any]]  # by block of default_settings
 
@@ -39,14 +39,14 @@ _KUHN = _variants({"strength": 1.0, "rate": 0.2, "span": 0.08}, 25_000)
 _MOSTLY_LATEST: Changes = {"self_play": {"play_against_latest_model_ratio": 0.9}}
 TRIALS = {
     "soccer": Trial(
-        _ROOT / "selfplay.yaml",
+        _HERE / "league-soccer.yaml",
         {"env_path": "builtin:soccer"},
         3_000_000,
         _plain(save_steps=150_000, team_change=400_000, swap_steps=20_000),
         _variants({"strength": 0.1, "rate": 0.1}, 150_000),
     ),
     "kuhn": Trial(
-        _ROOT / "examples" / "cards.yaml",
+        _HERE / "league-cards.yaml",
         {"env_path": "openspiel:kuhn_poker", "env_args": ["--areas", "512"]},
         1_000_000,
         _plain(save_steps=50_000, team_change=100_000, swap_steps=2000, window=10, play_against_latest_model_ratio=0.5),

@@ -54,6 +54,8 @@ def trial(name: str, seed: int, options: argparse.Namespace) -> float:
     block = merge({"recipe": "auto", "max_steps": game.steps, **game.written}, options.set, BehaviorSettings)
     (options.results_dir / f"{run}.yaml").write_text(json.dumps({"default_settings": block}))
     env = [options.standin / "player", "--env-args", "--scene", game.scene] if game.judged else [game.scene]
+    if options.own_client and game.scene.startswith("spiel:"):
+        env = ["open" + game.scene]
     flags = ["--results-dir", ".", "--seed", seed, "--base-port", 0, "--json"]
     status = _run(
         ["-m", "trainer", "serve", f"{run}.yaml", "--run-id", run, "--force", *flags, "--env", *env],
@@ -74,6 +76,7 @@ def main() -> None:
     parser.add_argument("--standin", type=lambda text: Path(text).absolute(), default="../shared/standin")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--set", type=yaml.safe_load, default={}, help="keys that beat the recipe, as YAML")
+    parser.add_argument("--own-client", action="store_true", help="train OpenSpiel games in the faster, own client")
     parser.add_argument("--jobs", type=int, default=1, help="runs side by side")
     parser.add_argument("--results-dir", type=Path, default="results/recipe")
     options = parser.parse_args()

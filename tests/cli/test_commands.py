@@ -9,7 +9,6 @@ from tests.harness.demos import duel_demo
 from tests.harness.editor import Duel, Editor
 from tests.harness.workspace import SMALL, config, merged
 from trainer.config.loader import load_settings
-from trainer.jobs.init import Probed, swap_steps
 from trainer.store.checkpoints import readable_checkpoints
 
 
@@ -122,17 +121,8 @@ def test_init_writes_a_config_that_fits_the_scene(workspace):
     loaded = load_settings(workspace.path / "selfplay.yaml")
     assert (tuple(sorted(loaded.settings.behaviors, reverse=True)), loaded.warnings) == (names, ())
     own = loaded.settings.behaviors["Blue"]
-    assert (own.trainer_type, own.network_settings.vis_encode_type, own.self_play.swap_steps) == (
-        "poca",
-        "match3",
-        10_000,
-    )
+    assert own.model_fields_set == {"recipe", "max_steps", "self_play"} and own.recipe == "auto"
     workspace.trainer("init").fails("selfplay.yaml exists")
-
-
-def test_the_larger_team_waits_more_decisions_between_swaps():
-    found = {"Striker": Probed(None, {0}, decisions=200), "Goalie": Probed(None, {1}, decisions=100)}
-    assert [swap_steps(name, found) for name in found] == [20_000, 5_000]
 
 
 def test_inspect_describes_checkpoints_models_and_demonstrations(trained):

@@ -42,6 +42,15 @@ def test_its_sizes_fit_each_other(max_steps, agents, more):
     assert settings.sequence_length <= settings.hyperparameters.batch_size <= settings.hyperparameters.buffer_size
 
 
+def test_a_draw_margin_that_the_user_sets_stays_in_the_games_units():
+    assert [decided(self_play=own).self_play.relative_margin for own in ({}, {"draw_margin": 2})] == [True, False]
+
+
+def test_a_buffer_that_the_user_made_too_small_gets_a_warning(load):
+    sizes = "default_settings: {recipe: auto, hyperparameters: {buffer_size: 8%s}}"
+    assert [len(load(sizes % more).warnings) for more in ("", ", batch_size: 16")] == [0, 1]
+
+
 def test_sac_and_imitation_keep_what_makes_them_so():
     assert decided(trainer_type="sac").hyperparameters == behavior_settings(trainer_type="sac").hyperparameters
     imitating = decided(reward_signals={"gail": {"demo_path": "x"}})

@@ -7,7 +7,8 @@ import torch
 
 from tests.harness.loop import Loop, new_learner, scene
 from tests.harness.toys import Cue, Sacrifice
-from trainer.learn.algorithms.ppo import select
+from trainer.config.settings import OnPolicyHyperparameters
+from trainer.learn.algorithms.ppo import Coefficients, select
 from trainer.learn.data.minibatches import Batch
 from trainer.learn.data.on_policy_buffer import OnPolicyBuffer
 from trainer.learn.data.poca_groups import Groups
@@ -15,6 +16,8 @@ from trainer.learn.optimizer import Adam
 from trainer.learn.returns import lambda_returns
 from trainer.nets.actor import weights_of
 from trainer.nets.critics import GroupIndex
+from trainer.nets.distributions import distribution, log_barrier
+from trainer.nets.normalizer import Normalizer
 
 SMALL = {
     "hyperparameters": {"batch_size": 32, "buffer_size": 60},
@@ -69,8 +72,8 @@ def test_the_ppo_loss_equals_one_worked_out_row_by_row():
         select(buffer, Batch.of(buffer.sequence_rows, learner.device, False), targets, None),
         learner.state(),
     )
-    loss, stats = learner.loss(minibatch, epsilon=0.2, beta=0.03)
-    assert learner.loss(minibatch, epsilon=0.2, beta=0.03) == (loss, stats)
+    loss, stats = learner.loss(minibatch, Coefficients(epsilon=0.2, beta=0.03))
+    assert learner.loss(minibatch, Coefficients(epsilon=0.2, beta=0.03)) == (loss, stats)
     np.testing.assert_equal(learner.state(), state)
     assert clipped > 20
     assert loss.item() == pytest.approx(np.mean(losses), abs=1e-5)
@@ -131,3 +134,24 @@ def test_the_magnet_follows_more_slowly_as_the_run_grows_only_with_a_span(span, 
     learner.update(Loop(game, learner).gather(), 0)
     moved, gap = (weights_of(network)["logits.weight"] - before for network in (learner.magnet, learner.actor))
     assert np.abs(moved).sum() / np.abs(gap).sum() == pytest.approx(share, rel=1e-3)
+
+
+def test_the_barrier_pulls_on_a_dead_action_and_on_no_masked_one():
+    logits = torch.tensor([[30.0, 0, 5, 0, 0]], requires_grad=True)
+    mask = torch.tensor([[True, True, False, True, True]])
+    log_barrier(distribution(logits, mask, 0, (3, 2)), mask, (3, 2)).sum().backward()
+    assert logits.grad[0].tolist() == pytest.approx([0.25, -0.25, 0, 0, 0], abs=1e-6)
+
+
+@pytest.mark.parametrize(("end", "halfway"), [(None, 0.2), (0.6, 0.4)])
+def test_the_barrier_falls_to_a_tenth_and_the_magnet_moves_to_its_end(end, halfway):
+    hparams = OnPolicyHyperparameters(log_barrier=0.1, magnet={"strength": 0.2, "strength_end": end})
+    assert Coefficients.at(hparams, 50, 100)[2:] == pytest.approx((0.055, halfway))
+
+
+def test_the_cells_of_a_plane_are_normalised_alike():
+    normalizer = Normalizer(scene((5,)).observation_specs, True, board=(2, 1, 2))
+    normalizer.update([torch.tensor([[0.0, 4, 1, 1, 7]] * 1000)], torch.arange(1000))
+    moments = normalizer.sensors["0"]
+    assert moments.mean.tolist() == pytest.approx([2, 2, 1, 1, 7], abs=0.01)
+    assert moments.variance[:4].tolist() == pytest.approx([4, 4, 0, 0], abs=0.01)

@@ -1,5 +1,6 @@
 """`recipe: auto` in a real run."""
 
+import numpy as np
 import pytest
 
 from tests.harness.editor import Duel, Editor
@@ -69,3 +70,19 @@ def test_a_board_that_is_larger_than_the_observation_is_refused(workspace):
     trainer = workspace.serve({"default_settings": {"recipe": "auto", "board": [3, 6, 7]}})
     Editor(trainer.port).play(Duel())
     trainer.fails("takes 126 numbers", "has 4")
+
+
+@pytest.mark.parametrize(("changing", "gamma"), [(False, 0.99), (True, 0.97)], ids=["step penalty", "shaping"])
+def test_rewards_that_change_at_most_steps_shorten_the_horizon(workspace, changing, gamma):
+    duel = Duel()
+    duel.length = 20
+    duel.spoil = lambda entry: setattr(entry, "reward", duel.rng.random() if changing else -0.01)
+    workspace.train(AUTO, steps=600, scene=duel)
+    assert chosen(workspace).reward_signals.extrinsic.gamma == gamma
+
+
+def test_wins_count_however_small_the_rewards_are(workspace):
+    duel = Duel()
+    duel.results = lambda points: 0.001 * np.sign(points - points.mean())
+    workspace.train(AUTO, steps=1500, scene=duel)
+    assert sum(seat["wins"] for seat in workspace.stored()["seats"]) > 20

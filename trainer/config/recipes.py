@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from mlagents_envs.base_env import BehaviorSpec
 
 from trainer.config.parsing.merge import merge
-from trainer.config.settings import BehaviorSettings
-from trainer.config.tuning import as_written, is_undecided, without_tuning
+from trainer.config.settings import BehaviorSettings, SelfPlaySettings
+from trainer.config.tuning import NETWORK_KEYS, as_written, is_undecided, without_tuning
 from trainer.spec import NetworkSpec, is_goal, sensor_kind
 
 # A short run gets a smaller buffer, so that it still makes about this many updates.
@@ -26,6 +26,7 @@ class SceneFacts:
     teams: int  # in the whole scene
     has_groups: bool
     inherited: NetworkSpec | None = None  # of the weights that the run starts from
+    is_shaped: bool = False  # the reward changes with most decisions
 
 
 class Choice(NamedTuple):
@@ -38,9 +39,13 @@ def decide(block: BehaviorSettings, facts: SceneFacts) -> tuple[BehaviorSettings
     written = as_written(block)
     groups = facts.has_groups and not written["hyperparameters"].get("shared_critic")
     algorithm = written.get("trainer_type", "poca" if groups else "ppo")
-    rules = [_network(block, facts), _rewards(block), _league(block, facts, "self_play" in written)]
+    rules = [_network(block, facts), _rewards(block, facts), _league(block, facts, written)]
     if algorithm != "sac":
-        rules[:0] = [_algorithm(block, facts, algorithm), _updates(block, facts, written), _exploration(block, facts)]
+        rules[:0] = [
+            _algorithm(block, facts, algorithm),
+            _updates(block, facts, written, algorithm),
+            _exploration(block, facts),
+        ]
     chosen: dict[str, Any] = {}
     for rule in rules:
         chosen = merge(chosen, rule.values, BehaviorSettings)
@@ -95,46 +100,55 @@ def _algorithm(block: BehaviorSettings, facts: SceneFacts, algorithm: str) -> Ch
     return Choice(values, "One network both acts and judges how the game is going")
 
 
-def _updates(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any]) -> Choice:
+def _updates(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any], algorithm: str) -> Choice:
     wanted = 2 ** round(log2(max(1, block.max_steps / _UPDATES)))
-    buffer = max(min(max(wanted, _SMALLEST_BUFFER), _LARGEST_BUFFER), 8 * facts.agents)
+    largest = _LARGEST_BUFFER // 2 if block.bluffing else _LARGEST_BUFFER
+    buffer = max(min(max(wanted, _SMALLEST_BUFFER), largest), 8 * facts.agents)
     buffer = written["hyperparameters"].get("buffer_size", buffer)
     batch = 2048 if block.bluffing else 1024 if block.board else max(128, buffer // _BATCHES_PER_BUFFER)
     memory = block.network_settings.memory
-    batch = max(min(batch, buffer // 4), 4 * memory.sequence_length if memory else 1)
+    batch = max(min(batch, buffer // (2 if block.bluffing else 4)), 4 * memory.sequence_length if memory else 1)
     buffer = max(buffer, written["hyperparameters"].get("batch_size", batch))
     # Rows count only once their segment closes, so all agents' open segments must fit in one buffer.
     horizon = max(min(max(buffer // facts.agents, 8), 64), memory.sequence_length if memory else 1)
     turns = block.bluffing or block.board
-    learning = {"buffer_size": buffer, "batch_size": batch, "num_epoch": 2 if turns else 3}
-    learning |= {"learning_rate": 0.0007 if _is_heavy(facts) else 0.003 if turns else 0.002, "max_grad_norm": 0.5}
+    # Hands that seldom come up are learned only at a high rate, which a wide network cannot take.
+    width = (
+        written["network_settings"].get("hidden_units")
+        or _network(block, facts).values["network_settings"]["hidden_units"]
+    )
+    rate = min(0.01, 0.64 / width) if block.bluffing else 0.003 if block.board else 0.002
+    learning = {"buffer_size": buffer, "batch_size": batch, "num_epoch": 2 if turns or algorithm == "poca" else 3}
+    learning |= {"learning_rate": 0.0007 if _is_heavy(facts) else rate, "max_grad_norm": 0.5}
     reason = f"{facts.agents:,} agents play, for {block.max_steps:,} steps"
     return Choice({"hyperparameters": learning, "time_horizon": horizon}, reason)
 
 
 def _exploration(block: BehaviorSettings, facts: SceneFacts) -> Choice:
     if block.bluffing:
-        magnet = {"strength": 1.0, "rate": 0.2, "span": 0.08}
-        values = {"beta": 0.12, "beta_end": 0.04, "lambd": 0.95, "magnet": magnet}
+        # A weak magnet lets play find its way, and a strong one then holds it still.
+        magnet = {"strength": 0.2, "strength_end": 0.6, "rate": 0.2, "span": 0.08}
+        values = {"beta": 0.08, "beta_end": 0.025, "log_barrier": 0.025, "lambd": 0.8, "magnet": magnet}
         return Choice({"hyperparameters": values}, "Players hide information, so it keeps mixing its moves")
     if block.board:
-        values = {"beta": 0.2, "beta_end": 0.1, "lambd": 0.8}
+        values = {"beta": 0.1, "beta_end": 0.05, "log_barrier": 0.03, "lambd": 0.8}
         return Choice({"hyperparameters": values}, "On a board it keeps trying odd moves, to be ready for any rival")
-    beta = 0.005 if facts.spec.action_spec.continuous_size else 0.02
-    values = {"beta": beta, "beta_end": beta / 4, "lambd": 0.9}
+    values = {"beta": 0.005, "beta_end": 0.001, "lambd": 0.8 if facts.is_shaped else 0.9}
+    if facts.spec.action_spec.discrete_branches:
+        values["log_barrier"] = 0.015
     return Choice({"hyperparameters": values}, "It explores at first, and less toward the end")
 
 
 def _network(block: BehaviorSettings, facts: SceneFacts) -> Choice:
-    keys = ("hidden_units", "num_layers", "normalize", "vis_encode_type", "goal_conditioning_type")
     if facts.inherited:
-        values = {key: getattr(facts.inherited, key) for key in keys}
+        values = {key: getattr(facts.inherited, key) for key in NETWORK_KEYS}
         return Choice({"network_settings": values}, "The network keeps the shape of the weights that it starts from")
     sensors = facts.spec.observation_specs
     inputs = sum(sensor.shape[0] for sensor in sensors if sensor_kind(sensor) == "vector")
     sides = [min(sensor.shape[1:]) for sensor in sensors if sensor_kind(sensor) == "image"]
-    small = inputs <= 24 and not sides and not block.bluffing
-    values = {"hidden_units": 64 if small else 128 if inputs <= 256 else 256, "num_layers": 3 if small else 2}
+    small = inputs <= (64 if block.bluffing else 24) and not sides and not block.board
+    values = {"hidden_units": 64 if small else 128 if inputs <= 512 else 256}
+    values["num_layers"] = 3 if small and not block.bluffing else 2
     values["normalize"] = True
     if sides:
         values["vis_encode_type"] = "simple" if min(sides) >= 20 else "match3" if min(sides) >= 5 else "fully_connected"
@@ -143,23 +157,29 @@ def _network(block: BehaviorSettings, facts: SceneFacts) -> Choice:
     return Choice({"network_settings": values}, f"The agent sees {inputs:,} numbers{' and images' * bool(sides)}")
 
 
-def _rewards(block: BehaviorSettings) -> Choice:
+def _rewards(block: BehaviorSettings, facts: SceneFacts) -> Choice:
     signals, whole_game = block.reward_signals, block.bluffing or block.board
     values: dict[str, Any] = {}
     if signals.extrinsic:
-        values["reward_signals"] = {"extrinsic": {"gamma": 1.0 if whole_game else 0.99}}
+        values["reward_signals"] = {"extrinsic": {"gamma": 1.0 if whole_game else 0.97 if facts.is_shaped else 0.99}}
     # The strengths of other signals are set against the game's own units.
     if list(signals.active()) == ["extrinsic"] and block.trainer_type != "sac":
         values["hyperparameters"] = {"normalize_returns": True}
+    if facts.is_shaped and not whole_game:
+        return Choice(values, "Rewards come at most steps, so it plans about 30 decisions ahead")
     reach = "to the end of the game" if whole_game else "about 100 decisions ahead"
     return Choice(values, f"It plans {reach}")
 
 
-def _league(block: BehaviorSettings, facts: SceneFacts, is_asked_for: bool) -> Choice:
-    if facts.teams < 2 and not is_asked_for:
+def _league(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any]) -> Choice:
+    if facts.teams < 2 and "self_play" not in written:
         return Choice({"self_play": None}, "The scene has one team, so there is no rival to train")
     save_steps = max(1, min(block.max_steps // 20, 250_000))
     values = {"save_steps": save_steps, "team_change": min(2 * save_steps, 200_000)}
     values |= {"swap_steps": max(1, save_steps // 20), "window": 6, "keep_old": 4}
-    league = values | {"play_against_latest_model_ratio": 0.9}
-    return Choice({"self_play": league}, "Teams play each other: mostly the newest policy, and sometimes an older one")
+    # An equilibrium is a best reply to itself. Any games against weaker, older selves pull play away from it.
+    league = values | {"play_against_latest_model_ratio": 1.0 if block.bluffing else 0.9}
+    if block.self_play is None or block.self_play.draw_margin == SelfPlaySettings().draw_margin:
+        league["relative_margin"] = True
+    rivals = "always the newest policy" if block.bluffing else "mostly the newest policy, and sometimes an older one"
+    return Choice({"self_play": league}, f"Teams play each other: {rivals}")

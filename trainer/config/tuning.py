@@ -6,16 +6,16 @@ from typing import Any
 from trainer.config.sections.behavior import BehaviorSettings
 from trainer.config.sections.hyperparameters import OnPolicyHyperparameters, SacHyperparameters
 
-_NETWORK = ("normalize", "hidden_units", "num_layers", "vis_encode_type", "goal_conditioning_type")
+NETWORK_KEYS = ("normalize", "hidden_units", "num_layers", "vis_encode_type", "goal_conditioning_type")
 _LEAGUE = ("save_steps", "team_change", "swap_steps", "window", "keep_old", "play_against_latest_model_ratio")
 # A key maps to the tuning keys within its block, or to None if it is one itself.
 _TUNING: Mapping[str, Any] = {
     "trainer_type": None,
     "time_horizon": None,
     "hyperparameters": dict.fromkeys([*OnPolicyHyperparameters.model_fields, *SacHyperparameters.model_fields]),
-    "network_settings": dict.fromkeys(_NETWORK),
+    "network_settings": dict.fromkeys(NETWORK_KEYS),
     "reward_signals": {"extrinsic": {"gamma": None}},
-    "self_play": dict.fromkeys((*_LEAGUE, "matchmaking", "learn_from_latest")),
+    "self_play": dict.fromkeys((*_LEAGUE, "matchmaking", "learn_from_latest", "relative_margin")),
 }
 
 

@@ -20,14 +20,13 @@ def settings_warnings(settings: Settings) -> Iterator[tuple[Place, str]]:
             yield place, 'will match no agent. Write the Behavior Name without "?team=N".'
         if place == ("behaviors", "default"):
             yield place, 'applies only to a behaviour named "default". For all behaviours, use default_settings.'
-        if behavior.recipe == "auto":
-            continue
-        if behavior.bluffing:
+        is_auto, learning = behavior.recipe == "auto", behavior.hyperparameters
+        if behavior.bluffing and not is_auto:
             yield (*place, "bluffing"), "has no effect without recipe: auto."
-        if behavior.model_fields_set & {"hyperparameters", "trainer_type"} == {"hyperparameters"}:
+        if behavior.model_fields_set & {"hyperparameters", "trainer_type"} == {"hyperparameters"} and not is_auto:
             yield place, "has hyperparameters but no trainer_type, so it uses ppo."
-        learning = behavior.hyperparameters
-        if learning.buffer_size < learning.batch_size:
+        sized = not is_auto or learning.model_fields_set >= {"buffer_size", "batch_size"}
+        if sized and learning.buffer_size < learning.batch_size:
             text = f"is {learning.buffer_size}, too small to fill one batch of {learning.batch_size}."
             yield (*place, "hyperparameters", "buffer_size"), text
     for name, parameter in settings.environment_parameters.items():

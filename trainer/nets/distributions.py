@@ -54,6 +54,16 @@ def entropy(policy: Distribution) -> Tensor:
     return total + policy.log_sigma.mean(1) + (0.5 + _LOG_ROOT_2PI) if policy.mean.shape[1] else total
 
 
+def log_barrier(policy: Distribution, action_mask: Tensor, branches: Sequence[int]) -> Tensor:
+    """[rows]: minus the mean log-probability of the legal actions, averaged over branches (Agarwal et al. 2021).
+
+    Entropy's pull on an action fades with its probability, so one that has died out stays dead. This pull does not.
+    """
+    legal = action_mask.t().split(list(branches))
+    uniform = torch.cat([branch / branch.sum(0).clamp(min=1) for branch in legal]).t()
+    return -(uniform * policy.log_probs).sum(1) / len(branches)
+
+
 def divergence(policy: Distribution, other: Distribution) -> Tensor:
     """[rows]: KL(policy || other), with components weighed as in `entropy`."""
     total = (policy.log_probs.exp() * (policy.log_probs - other.log_probs)).sum(1)

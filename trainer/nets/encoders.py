@@ -30,7 +30,7 @@ def _joined(parts: Sequence[Tensor]) -> Tensor:
     return parts[0] if len(parts) == 1 else torch.cat(list(parts), 1)
 
 
-def _board_position(sensors: Sequence[ObservationSpec], board: Sequence[int]) -> int:
+def board_position(sensors: Sequence[ObservationSpec], board: Sequence[int]) -> int:
     """The first vector that is long enough."""
     sizes = {k: sensor.shape[0] for k, sensor in enumerate(sensors) if sensor_kind(sensor) == "vector"}
     if (position := next((k for k, size in sizes.items() if size >= prod(board)), None)) is None:
@@ -59,7 +59,7 @@ class SensorEncoder(nn.Module):
                 self.fixed[position] = sensor.shape[0]
         self.attention = attention.EntityAttention(entities, list(self.fixed.items())) if entities else None
         self.outputs: Segments = [*self.fixed.items(), *([("entities", attention.WIDTH)] if entities else [])]
-        self.board_position = _board_position(sensors, network.board) if network.board else None
+        self.board_position = board_position(sensors, network.board) if network.board else None
         self.board = BoardEncoder(network.board, network.hidden_units) if network.board else None
         self.outputs = [*self.outputs, *([("board", network.hidden_units)] if self.board else [])]
         self.goals = {position: size for position, size in self.fixed.items() if is_goal(sensors[position])}

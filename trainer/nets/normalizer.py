@@ -1,11 +1,13 @@
 """Running normalisation of vector observations."""
 
 from collections.abc import Sequence
+from math import prod
 
 import torch
 from mlagents_envs.base_env import ObservationSpec
 from torch import Tensor, nn
 
+from trainer.nets.encoders import board_position
 from trainer.spec import sensor_kind
 
 
@@ -14,8 +16,9 @@ class RunningMoments(nn.Module):
     mean: Tensor
     variance: Tensor
 
-    def __init__(self, position: int, size: int) -> None:
+    def __init__(self, position: int, size: int, board: Sequence[int] | None = None) -> None:
         super().__init__()
+        self.board = board
         # A count per value lets inputs that a game adds later catch up quickly.
         self.register_buffer("count", torch.ones(size, dtype=torch.int64))
         self.register_buffer("mean", torch.zeros(size))
@@ -27,20 +30,30 @@ class RunningMoments(nn.Module):
 
     def update(self, values: Tensor) -> None:
         """Merges a batch [rows, size] into the moments (Chan's formula)."""
-        mean = values.mean(0)
-        variance = (values - mean).square_().mean(0)
+        mean = self._by_plane(values.mean(0))
+        variance = self._by_plane((values - mean).square_().mean(0))
         self.count += len(values)
         share = len(values) / self.count
         shift = mean - self.mean
         self.mean += share * shift
         self.variance.copy_((1 - share) * (self.variance + share * shift.square()) + share * variance)
 
+    def _by_plane(self, moments: Tensor) -> Tensor:
+        """A plane's cells share their moments, so that a pattern looks the same to a convolution wherever it lies."""
+        if self.board:
+            planes = moments[: prod(self.board)].view(self.board[0], -1)
+            planes[:] = planes.mean(1, keepdim=True)
+        return moments
+
 
 class Normalizer(nn.Module):
-    def __init__(self, sensors: Sequence[ObservationSpec], enabled: bool) -> None:
+    def __init__(self, sensors: Sequence[ObservationSpec], enabled: bool, board: Sequence[int] | None = None) -> None:
         super().__init__()
         vectors = [(k, s.shape[0]) for k, s in enumerate(sensors) if enabled and sensor_kind(s) == "vector"]
-        self.sensors = nn.ModuleDict({str(k): RunningMoments(k, size) for k, size in vectors if size})
+        holder = board_position(sensors, board) if board else None
+        self.sensors = nn.ModuleDict(
+            {str(k): RunningMoments(k, size, board if k == holder else None) for k, size in vectors if size}
+        )
 
     def forward(self, observations: Sequence[Tensor]) -> list[Tensor]:
         return [self.sensors[str(k)](obs) if str(k) in self.sensors else obs for k, obs in enumerate(observations)]

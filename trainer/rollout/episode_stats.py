@@ -33,6 +33,7 @@ class EpisodeStats:
         self.slots, self.result = slots, result
         self.episodes: list[Episodes] = []
         self.endings: list[Endings] = []
+        self.changed_rewards = 0  # those that differ from the agent's last, as a step penalty does not
 
     def open(self, starting: np.ndarray) -> None:
         """A reward on an episode's first entry has no action to belong to, so it is not counted."""
@@ -45,7 +46,9 @@ class EpisodeStats:
         slots.length[previous_action_slots] += 1
         slots.episode_return[previous_action_slots] += reward
         slots.group_return[previous_action_slots] += group_reward
-        slots.last_reward[previous_action_slots] = reward + group_reward
+        total = reward + group_reward
+        self.changed_rewards += int(np.count_nonzero(slots.last_reward[previous_action_slots] != total))
+        slots.last_reward[previous_action_slots] = total
 
     def close(
         self, steps: StepBatch, entries: np.ndarray, ended: np.ndarray, live: np.ndarray, judged: np.ndarray, index: int

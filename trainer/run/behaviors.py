@@ -1,8 +1,7 @@
 """The run's learners: restored from a checkpoint, or made when a game first shows their behaviour."""
 
 import zlib
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -23,7 +22,7 @@ from trainer.run.learner.handle import LearnerHandle
 from trainer.run.learner.proxy import LearnerProxy, Saved
 from trainer.run.learner.thread import LearnerThread
 from trainer.run.plan import RunPlan
-from trainer.run.probe import Probe
+from trainer.run.probe import Probe, Seen
 from trainer.spec import PolicySpec, Weights, describe_actions, describe_sensor, is_goal, sensor_kind
 from trainer.store.checkpoints import Checkpoint
 from trainer.store.manifest import CorruptFile
@@ -79,14 +78,14 @@ class BehaviorRegistry:
         for info in join.behaviors:
             self._check(info, join.launched, join.launched or not self.teams)
         probed = [info for info in join.behaviors if self._awaits_recipe(info.behavior)]
-        self._add(join._replace(behaviors=[info for info in join.behaviors if info not in probed]), Counter())
+        self._add(join._replace(behaviors=[info for info in join.behaviors if info not in probed]), {})
         for info in probed:
             self.probe.add(info, join.launched)
 
     def finish_probe(self) -> None:
-        join, agents = self.probe.finish()
+        join, seen = self.probe.finish()
         try:
-            self._add(join, agents)
+            self._add(join, seen)
         except SpecMismatch as mismatch:
             if mismatch.fatal:
                 raise
@@ -96,13 +95,13 @@ class BehaviorRegistry:
         settings = self.plan.settings.for_behavior(behavior)
         return behavior not in self.main and settings is not None and is_undecided(settings)
 
-    def _add(self, join: JoinRequest, agents: Counter[str]) -> None:
+    def _add(self, join: JoinRequest, seen: Mapping[str, Seen]) -> None:
         under_way = bool(self.teams)
         fatal = join.launched or not under_way
         teams = len({seat.team for seat in join.seats}.union(*self.teams.values()))
         try:
             new = (info for info in join.behaviors if info.behavior not in self.main)
-            newcomers = [self._create(info, max(1, agents[info.behavior]), teams) for info in new]
+            newcomers = [self._create(info, seen.get(info.behavior, Seen()), teams) for info in new]
         except Exception as error:
             if fatal and not isinstance(error, TrainerError):
                 raise
@@ -154,13 +153,14 @@ class BehaviorRegistry:
                 f'"{info.behavior}" is one behaviour more than the {BEHAVIORS} that a run can train.', fatal
             )
 
-    def _create(self, info: BehaviorInfo, agents: int, teams: int) -> _Prepared:
+    def _create(self, info: BehaviorInfo, seen: Seen, teams: int) -> _Prepared:
         settings = self.plan.settings.for_behavior(info.behavior)
         assert settings
         # Resuming wins over a leftover init_path, but a behaviour that is new to the run may still use its own.
         origin = find_init_source(info.behavior, settings, self.plan.settings, self.observer)
         if is_undecided(settings):
-            facts = SceneFacts(info.behavior_spec, agents, teams, info.grouped, network_of(origin) if origin else None)
+            inherited = network_of(origin) if origin else None
+            facts = SceneFacts(info.behavior_spec, seen.agents, teams, info.grouped, inherited, seen.is_shaped)
             settings, reasons = decide(settings, facts)
             self.observer.notice(f"{info.behavior}: recipe auto has chosen as follows. Any key that you set wins.")
             for reason in reasons:
@@ -198,11 +198,8 @@ class BehaviorRegistry:
         handle = LearnerHandle(behavior, learner, step, self.workers)
         spec, settings, self_play = handle.spec, handle.settings, handle.settings.self_play
         graph = checked_acting_graph(spec, handle.weights)
-        result, margin = (self_play.result, self_play.draw_margin) if self_play else (None, 0.0)
         deterministic = settings.network_settings.deterministic
-        setup = AddBehavior(
-            behavior, spec.behavior_spec, deterministic, result, margin, spec, graph, self.thread.device
-        )
+        setup = AddBehavior(behavior, spec.behavior_spec, deterministic, self_play, spec, graph, self.thread.device)
         return _Prepared(handle, setup, self.league.open_pins(behavior, self_play.pinned if self_play else ()), pool)
 
     def _register(self, prepared: _Prepared) -> LearnerHandle:

@@ -2,12 +2,19 @@
 
 from collections import Counter
 from collections.abc import Container
+from typing import NamedTuple
 
 from ghost.lineup import LIVE, Seat
 from trainer.worker.group import WorkerGroup
 from trainer.worker.messages import AddBehavior, BehaviorInfo, JoinRequest, Push, Report
 
 _DECISIONS_PER_AGENT = 32
+_SHAPED_SHARE = 0.5
+
+
+class Seen(NamedTuple):
+    agents: int = 1
+    is_shaped: bool = False  # the reward changes with most decisions
 
 
 class Probe:
@@ -15,7 +22,8 @@ class Probe:
         self.workers = workers
         self.behaviors: dict[str, BehaviorInfo] = {}
         self._agents: dict[tuple[int, Seat], int] = {}  # by worker: the most that have played at once
-        self._decisions = 0
+        self._decisions: Counter[str] = Counter()
+        self._changed_rewards: Counter[str] = Counter()
         self._launched = False
 
     def add(self, info: BehaviorInfo, launched: bool) -> None:
@@ -31,7 +39,10 @@ class Probe:
     def absorb(self, report: Report, trained: Container[str]) -> None:
         """Takes the counts of behaviours that have no learner out of the report."""
         counts = report.counts_by_behavior
-        self._decisions += sum(counted.decisions for behavior, counted in counts if behavior in self.behaviors)
+        for behavior, counted in counts:
+            if behavior in self.behaviors:
+                self._decisions[behavior] += counted.decisions
+                self._changed_rewards[behavior] += counted.changed_rewards
         report.counts_by_behavior = [pair for pair in counts if pair[0] in trained]
         for seat in [seat for seat in report.seats_in_play if seat.behavior in self.behaviors]:
             key = report.worker, seat
@@ -39,13 +50,20 @@ class Probe:
 
     @property
     def is_done(self) -> bool:
-        return bool(self.behaviors) and self._decisions >= _DECISIONS_PER_AGENT * max(1, sum(self._agents.values()))
+        return bool(self.behaviors) and self._decisions.total() >= _DECISIONS_PER_AGENT * max(
+            1, sum(self._agents.values())
+        )
 
-    def finish(self) -> tuple[JoinRequest, Counter[str]]:
-        """All that was seen, as if one game had shown it, and each behaviour's agents."""
-        agents: Counter[str] = Counter()
-        for (_, seat), count in self._agents.items():
-            agents[seat.behavior] += count
+    def finish(self) -> tuple[JoinRequest, dict[str, Seen]]:
+        """All that was shown, as if by one game."""
+        seen = {
+            name: Seen(
+                max(1, sum(count for (_, seat), count in self._agents.items() if seat.behavior == name)),
+                self._changed_rewards[name] > _SHAPED_SHARE * self._decisions[name],
+            )
+            for name in self.behaviors
+        }
         join = JoinRequest(-1, self._launched, list(self.behaviors.values()))
-        self.behaviors, self._agents, self._decisions, self._launched = {}, {}, 0, False
-        return join, agents
+        self.behaviors, self._agents, self._launched = {}, {}, False
+        self._decisions, self._changed_rewards = Counter(), Counter()
+        return join, seen

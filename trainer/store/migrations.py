@@ -4,7 +4,14 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from trainer.config.sections.base import Section
-from trainer.config.settings import BehaviorSettings, EnvSettings, MagnetSettings, OnPolicyHyperparameters, Settings
+from trainer.config.settings import (
+    BehaviorSettings,
+    EnvSettings,
+    MagnetSettings,
+    OnPolicyHyperparameters,
+    SelfPlaySettings,
+    Settings,
+)
 from trainer.spec import NetworkSpec
 
 Block = TypeVar("Block", bound=Section)
@@ -15,8 +22,9 @@ OLD_DEFAULTS: Mapping[int, Mapping[type, Mapping[str, Any]]] = {
     1: {
         EnvSettings: {"float_image_order": "hwc"},
         BehaviorSettings: {"recipe": "mlagents", "bluffing": False, "board": None},
-        OnPolicyHyperparameters: {"max_grad_norm": None, "normalize_returns": False},
-        MagnetSettings: {"span": 0.0},
+        OnPolicyHyperparameters: {"max_grad_norm": None, "normalize_returns": False, "log_barrier": 0.0},
+        MagnetSettings: {"span": 0.0, "strength_end": None},
+        SelfPlaySettings: {"relative_margin": False},
         NetworkSpec: {"board": None},
     },
 }

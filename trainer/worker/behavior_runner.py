@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 
+from ghost.results import Endings
 from trainer.rollout.agent_runner import AgentRunner, WorkerState
 from trainer.rollout.episode_stats import drain
 from trainer.rollout.inference import Backend, OnnxBackend, TorchBackend, fastest
@@ -21,13 +22,15 @@ class BehaviorRunner:
     def __init__(self, setup: AddBehavior, plan: WorkerPlan, state: WorkerState, rng: np.random.Generator) -> None:
         self.setup, self.plan, self.rng = setup, plan, rng
         memory_size = setup.spec.network.memory_size if setup.spec else 0
-        self.agents = AgentRunner(setup.behavior, setup.behavior_spec, state, setup.result, memory_size)
+        result = setup.judging.result if setup.judging else None
+        self.agents = AgentRunner(setup.behavior, setup.behavior_spec, state, result, memory_size)
         self.encoder = ActionEncoder(setup.behavior_spec.action_spec)
         self.retired: set[str] = set()
         self._sampler = Sampler(
             setup.behavior_spec.action_spec, bool(setup.spec and setup.spec.squashed), setup.deterministic, rng
         )
         self._backend: Backend | None = None
+        self._largest_result = 0.0
 
     @property
     def storages(self) -> dict[str, RolloutStorage]:
@@ -53,13 +56,20 @@ class BehaviorRunner:
         steps, rows = (
             {name: getattr(storage, count) for name, storage in storages.items()} for count in ("closed", "appended")
         )
+        stats = agents.episode_stats
         counts = StepCounts(
-            agents.decisions, agents.waiting_decisions, steps, rows, drain(agents.episode_stats.episodes)
+            agents.decisions, agents.waiting_decisions, steps, rows, drain(stats.episodes), stats.changed_rewards
         )
-        agents.decisions = agents.waiting_decisions = 0
+        agents.decisions = agents.waiting_decisions = stats.changed_rewards = 0
         for storage in storages.values():
             storage.closed = storage.appended = 0
         return counts
+
+    def draw_margin(self, endings: Endings) -> float:
+        rules = self.setup.judging
+        assert rules
+        self._largest_result = float(np.abs(endings.rewards[:, :2]).max(initial=self._largest_result))
+        return rules.draw_margin * (self._largest_result if rules.relative_margin else 1.0)
 
     def _policy(self, command: Push) -> Policy:
         contents = command.contents

@@ -10,7 +10,7 @@ from mlagents_envs.base_env import BehaviorSpec
 
 from ghost.lineup import Lineup, Seat
 from ghost.results import Results
-from trainer.config.settings import EngineSettings, EnvSettings
+from trainer.config.settings import EngineSettings, EnvSettings, SelfPlaySettings
 from trainer.experience import Rollout
 from trainer.observer import Observer
 from trainer.rollout.agent_runner import SeatInPlay
@@ -47,8 +47,7 @@ class AddBehavior:
     behavior: str
     behavior_spec: BehaviorSpec
     deterministic: bool
-    result: str | None = None
-    draw_margin: float = 0.0
+    judging: SelfPlaySettings | None = None  # without it, games are not judged
     spec: PolicySpec | None = None
     graph: bytes = b""
     device: str = "cpu"
@@ -143,6 +142,7 @@ class StepCounts:
     steps: dict[str, int]  # by learner
     rows: dict[str, int]  # gathered, whether or not their segments have closed
     episodes: Episodes | None
+    changed_rewards: int = 0
 
 
 @dataclass

@@ -248,11 +248,11 @@ class Worker:
                 self._turn_away(*runner.agents.checker.faulty_games.popitem())
             if ended := drain(runner.agents.episode_stats.endings):
                 endings[behavior] = ended
-            if runner.setup.result:
+            if runner.setup.judging:
                 report.results.unrated += runner.agents.broken_off / max(1, len(seats))
             runner.agents.broken_off = 0
         if endings:
-            margins = {behavior: self.runners[behavior].setup.draw_margin for behavior in endings}
+            margins = {behavior: self.runners[behavior].draw_margin(ended) for behavior, ended in endings.items()}
             judge(endings, margins, self.state.lineups, seats, report.results)
         self._release_unused(report)
         report.seconds.acting += time.monotonic() - began

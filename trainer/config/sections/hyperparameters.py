@@ -11,6 +11,7 @@ class MagnetSettings(Section):
     """A KL pull toward a slowly moving copy of the policy, which damps cycling in self-play."""
 
     strength: float = setting(0.3, "Weight of the KL term in the loss.", ge=0)
+    strength_end: float | None = setting(None, "Where the strength ends at max_steps; without it, it stays.", ge=0)
     rate: float = setting(0.1, "How far the copy moves toward the policy at each update.", ge=0, le=1)
     span: float = setting(
         0.0, "Slows the copy until it averages over this share of the updates so far; 0 keeps the rate.", ge=0, le=1
@@ -29,6 +30,9 @@ class OnPolicyHyperparameters(Section):
     learning_rate: float = setting(3e-4, "Adam's step size.", ge=0)
     beta: float = setting(5e-3, "Weight of the entropy bonus.", ge=0)
     beta_end: float = setting(1e-5, "Where a linear beta ends.", ge=0)
+    log_barrier: float = setting(
+        0.0, "Weight of a term that keeps every legal discrete action in use. A linear beta takes it to a tenth.", ge=0
+    )
     epsilon: float = setting(0.2, "How far each action's probability ratio may move before it is clipped.", ge=0)
     lambd: float = setting(0.95, "The lambda of GAE and TD(lambda).", ge=0, le=1)
     num_epoch: int = setting(3, "Passes over the rows in each update.", ge=1)

@@ -49,6 +49,7 @@ class SelfPlaySettings(Section):
     pinned: tuple[PinnedOpponent, ...] = setting((), "Fixed opponents of this behaviour.")
     exploiters: ExploiterSettings | None = setting(None, "Trains opponents that seek the learner's weaknesses.")
     draw_margin: float = setting(0.05, "Results closer than this count as a draw.", ge=0)
+    relative_margin: bool = setting(False, "Take draw_margin as a share of the largest result so far.")
     result: Literal["final_reward", "group_reward", "episode_reward"] = setting("final_reward", "What decides a game.")
 
     @model_validator(mode="after")

@@ -89,4 +89,4 @@ def reports(
 def judged_behavior(info: BehaviorInfo, settings: Settings, deterministic: bool) -> AddBehavior:
     block = settings.for_behavior(info.behavior)
     rules = (block and block.self_play) or SelfPlaySettings()
-    return AddBehavior(info.behavior, info.behavior_spec, deterministic, rules.result, rules.draw_margin)
+    return AddBehavior(info.behavior, info.behavior_spec, deterministic, rules)

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from trainer.config.schedules import EPSILON_END, scheduled
-from trainer.config.settings import OnPolicyHyperparameters
+from trainer.config.settings import MagnetSettings, OnPolicyHyperparameters
 from trainer.experience import NO_ROW, Rollout
 from trainer.learn.data.minibatches import Batch, gather, normalized, to_device
 from trainer.learn.data.on_policy_buffer import ActorInputs, OnPolicyBuffer
@@ -27,7 +27,7 @@ from trainer.learn.rewards.base import Stats
 from trainer.learn.setup import Setup
 from trainer.nets.actor import Actor
 from trainer.nets.critics import Critic, GroupIndex
-from trainer.nets.distributions import Distribution, distribution, divergence, entropy, log_prob
+from trainer.nets.distributions import Distribution, distribution, divergence, entropy, log_barrier, log_prob
 from trainer.nets.layers import Memory, Sequences, value_head
 
 # Rows from an older policy are weighed by how much likelier the current one makes them, up to this much.
@@ -46,6 +46,26 @@ class Targets(NamedTuple):
     returns: Tensor  # [rows, signals]
     baseline: Tensor  # [rows, signals]
     magnet: Distribution | None
+
+
+class Coefficients(NamedTuple):
+    """Those of the loss, at one point of the schedules."""
+
+    epsilon: float
+    beta: float
+    barrier: float = 0.0
+    magnet: float = 0.0
+
+    @classmethod
+    def at(cls, hparams: OnPolicyHyperparameters, step: int, last: int) -> "Coefficients":
+        magnet, barrier = hparams.magnet or MagnetSettings(strength=0), hparams.log_barrier
+        magnet_end = magnet.strength if magnet.strength_end is None else magnet.strength_end
+        return cls(
+            scheduled(hparams.epsilon_schedule, hparams.epsilon, EPSILON_END, step, last),
+            scheduled(hparams.beta_schedule, hparams.beta, hparams.beta_end, step, last),
+            scheduled(hparams.beta_schedule, barrier, barrier / 10, step, last),
+            scheduled("linear", magnet.strength, magnet_end, step, last),
+        )
 
 
 class Minibatch(NamedTuple):
@@ -91,11 +111,11 @@ class Ppo(Learner):
         return self.hparams.buffer_size
 
     def learn(self, rollout: Rollout, step: int, rng: np.random.Generator, on_progress: OnProgress) -> None:
-        hparams, last = self.hparams, self.settings.max_steps
-        rate = self.learning_rate(step)
-        epsilon = scheduled(hparams.epsilon_schedule, hparams.epsilon, EPSILON_END, step, last)
-        beta = scheduled(hparams.beta_schedule, hparams.beta, hparams.beta_end, step, last)
-        self.record_stats({"Policy/Learning Rate": rate, "Policy/Epsilon": epsilon, "Policy/Beta": beta})
+        hparams, rate = self.hparams, self.learning_rate(step)
+        weights = Coefficients.at(hparams, step, self.settings.max_steps)
+        self.record_stats(
+            {"Policy/Learning Rate": rate, "Policy/Epsilon": weights.epsilon, "Policy/Beta": weights.beta}
+        )
 
         buffer = OnPolicyBuffer(rollout, self.spec, self.settings, self.device)
         self.update_normalizers(buffer.raw, to_device(buffer.steps, self.device))
@@ -108,7 +128,7 @@ class Ppo(Learner):
         epochs = (batch for _ in range(hparams.num_epoch) for batch in buffer.shuffled(self.sequences_per_batch, rng))
         for done, batch in enumerate(epochs):
             on_progress(prepared + (1 - prepared) * done / batches)
-            loss, stats = self.loss(select(buffer, batch, targets, critic_memory), epsilon, beta)
+            loss, stats = self.loss(select(buffer, batch, targets, critic_memory), weights)
             self.optimizers["policy"].minimize(loss, rate)
             self.record_stats(stats)
             if self.signals:
@@ -118,22 +138,24 @@ class Ppo(Learner):
         if self.magnet and hparams.magnet:
             ema_update(self.magnet, self.actor, hparams.magnet.rate_after(self.updates))
 
-    def loss(self, minibatch: Minibatch, epsilon: float, beta: float) -> tuple[Tensor, Stats]:
+    def loss(self, minibatch: Minibatch, weights: Coefficients) -> tuple[Tensor, Stats]:
         """A pure function of the minibatch and the weights."""
         targets = minibatch.targets
         policy, log_probs, features = evaluate(self.actor, minibatch.actor)
         estimates = self.critic(*minibatch.critic) if self.critic else self.networks["critic"](features)[None]
-        policy_loss = clipped_surrogate(log_probs - targets.log_prob, targets.advantage, epsilon)
+        policy_loss = clipped_surrogate(log_probs - targets.log_prob, targets.advantage, weights.epsilon)
         value_loss = squared_error(estimates[0], targets.returns)
         stats = {"Losses/Policy Loss": policy_loss.abs(), "Losses/Value Loss": value_loss}
         stats["Policy/Entropy"] = entropy(policy).mean()
-        loss = policy_loss + 0.5 * value_loss - beta * stats["Policy/Entropy"]
+        loss = policy_loss + 0.5 * value_loss - weights.beta * stats["Policy/Entropy"]
+        if weights.barrier and (branches := self.spec.actions.discrete_branches):
+            loss = loss + weights.barrier * log_barrier(policy, minibatch.actor.action_mask, branches).mean()
         if self.grouped:
-            error = clipped_squared_error(estimates[1], targets.baseline, targets.returns, epsilon)
+            error = clipped_squared_error(estimates[1], targets.baseline, targets.returns, weights.epsilon)
             loss, stats["Losses/Baseline Loss"] = loss + 0.25 * error, error
-        if targets.magnet and self.hparams.magnet:
+        if targets.magnet:
             stats["Policy/Magnet KL"] = divergence(policy, targets.magnet).mean()
-            loss = loss + self.hparams.magnet.strength * stats["Policy/Magnet KL"]
+            loss = loss + weights.magnet * stats["Policy/Magnet KL"]
         return loss, stats
 
     @torch.no_grad()

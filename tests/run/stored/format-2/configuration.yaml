@@ -11,6 +11,7 @@ behaviors:
       learning_rate: 0.01
       beta: 0.005
       beta_end: 1.0e-05
+      log_barrier: 0.0
       epsilon: 0.2
       lambd: 0.95
       num_epoch: 2
@@ -82,6 +83,7 @@ behaviors:
       pinned: []
       exploiters: null
       draw_margin: 0.05
+      relative_margin: false
       result: final_reward
     behavioral_cloning:
       demo_path: expert.demo
@@ -101,6 +103,7 @@ behaviors:
       learning_rate: 0.01
       beta: 0.005
       beta_end: 1.0e-05
+      log_barrier: 0.0
       epsilon: 0.2
       lambd: 0.95
       num_epoch: 2
@@ -159,6 +162,7 @@ behaviors:
       pinned: []
       exploiters: null
       draw_margin: 0.05
+      relative_margin: false
       result: final_reward
     behavioral_cloning: null
 environment_parameters: {}
