@@ -79,6 +79,11 @@ class GhostController:
         for behavior, league in self._leagues.items():
             yield from ((behavior, ghost) for ghost in (*league.pool, *league.pinned.values()))
 
+    def pinned(self) -> dict[str, set[str]]:
+        """Each pinned model, and the behaviours that it can play."""
+        names = sorted({name for league in self._leagues.values() for name in league.pinned})
+        return {name: {b for b, league in self._leagues.items() if name in league.pinned} for name in names}
+
     def push(self, behavior: str, name: str, kind: Kind, step: int, weights: Mapping[str, np.ndarray]) -> None:
         """Adds a snapshot to the pool. One that has been rated before, as after a resume, keeps its rating."""
         league = self._leagues[behavior]

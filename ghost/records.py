@@ -49,16 +49,19 @@ class Payoff:
     games: float = 0.0
     total: float = 0.0
     squares: float = 0.0
+    absolute: float = 0.0
 
     def add(self, result: float, games: float) -> None:
         self.games += games
         self.total += games * result
         self.squares += games * result**2
+        self.absolute += games * abs(result)
 
     def merge(self, other: "Payoff", sign: int) -> None:
         self.games += other.games
         self.total += sign * other.total
         self.squares += other.squares
+        self.absolute += other.absolute
 
     @property
     def mean(self) -> float:

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-Kind = Literal["recent", "old", "exploiter", "pinned"]
+Kind = Literal["recent", "old", "exploiter", "pinned", "ladder"]
 Shapes = Mapping[str, tuple[int, ...]]
 
 
@@ -22,6 +22,11 @@ class Ghost:
     @property
     def contents(self) -> Mapping[str, np.ndarray] | bytes:
         """Read-only arrays, or for a pinned model the bytes of its .onnx."""
+        return self._contents
+
+    @property
+    def weights(self) -> Mapping[str, np.ndarray]:
+        assert not isinstance(self._contents, bytes)
         return self._contents
 
     def push(self, weights: Mapping[str, np.ndarray] | bytes) -> None:
@@ -41,7 +46,6 @@ class Ghost:
 
     def fingerprint(self) -> np.ndarray:
         """A thin sample of the weights in which each tensor counts alike, for telling how far ghosts are apart."""
-        assert not isinstance(self._contents, bytes)
-        floats = (self._contents[name].ravel() for name in sorted(self._contents))
+        floats = (self.weights[name].ravel() for name in sorted(self.weights))
         samples = [values[:: len(values) // 256 + 1] for values in floats if values.dtype.kind == "f"]
         return np.concatenate([sample / (np.linalg.norm(sample) + 1e-3) for sample in samples])

@@ -12,6 +12,7 @@ import numpy as np
 from trainer.config.loader import Overrides, load_settings, settings_from_plain
 from trainer.errors import TrainerError
 from trainer.jobs import eval as evaluation
+from trainer.jobs import rank as ranking
 from trainer.jobs.export import export_run
 from trainer.models.resolve import Model, chosen_step, open_source
 from trainer.observer import Observer
@@ -21,7 +22,18 @@ from trainer.run.interrupts import stop_on_signals
 from trainer.run.plan import LaunchOptions, named_code
 from trainer.store.lookup import find_run
 
-__all__ = ["Action", "Policy", "Summary", "TrainerError", "evaluate", "export", "load_config", "load_policy", "train"]
+__all__ = [
+    "Action",
+    "Policy",
+    "Summary",
+    "TrainerError",
+    "evaluate",
+    "export",
+    "load_config",
+    "load_policy",
+    "rank",
+    "train",
+]
 
 _Path = str | os.PathLike[str]
 
@@ -147,12 +159,24 @@ def evaluate(
     allow_code: Collection[str] = (),
 ) -> dict[str, Any]:
     """What `trainer eval --json` prints."""
-    if isinstance(env_args, str):
-        raise TrainerError(f"env_args takes a list of words, such as {env_args.split()}, not one string.")
-    names, caller = [os.fspath(player) for player in players], _Caller()
-    game = {"env_settings": {"env_path": _text(env), "env_args": None if env_args is None else list(env_args)}}
+    names, caller, game = [os.fspath(player) for player in players], _Caller(), _game(env, env_args)
     with stop_on_signals(caller) as stop:
         return evaluation.evaluate(names, game, os.fspath(results_dir), games, deterministic, allow_code, stop, caller)
+
+
+def rank(
+    *runs: _Path,
+    env: _Path | None = None,
+    env_args: Sequence[str] | None = None,
+    games: int = 400,
+    deterministic: bool = False,
+    results_dir: _Path = "results",
+    allow_code: Collection[str] = (),
+) -> dict[str, Any]:
+    """What `trainer rank --json` prints."""
+    names, caller, game = [os.fspath(run) for run in runs], _Caller(), _game(env, env_args)
+    with stop_on_signals(caller) as stop:
+        return ranking.rank(names, game, os.fspath(results_dir), games, deterministic, allow_code, stop, caller)
 
 
 def export(
@@ -170,6 +194,12 @@ def export(
     folder, target = find_run(name, Path(results_dir)), None if output is None else Path(output)
     exported = export_run(folder, behavior, step, best, target, allow_code, _Caller().warn)
     return {name: path for name, (path, _) in exported.items()}
+
+
+def _game(env: _Path | None, env_args: Sequence[str] | None) -> Overrides:
+    if isinstance(env_args, str):
+        raise TrainerError(f"env_args takes a list of words, such as {env_args.split()}, not one string.")
+    return {"env_settings": {"env_path": _text(env), "env_args": None if env_args is None else list(env_args)}}
 
 
 def _text(path: _Path | None) -> str | None:

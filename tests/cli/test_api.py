@@ -13,6 +13,7 @@ PROMISED = {
     "train": "config run_id results_dir env max_steps resume callbacks",
     "load_policy": "model behavior deterministic results_dir allow_code",
     "evaluate": "players env env_args games deterministic results_dir allow_code",
+    "rank": "runs env env_args games deterministic results_dir allow_code",
     "export": "run behavior step best output results_dir allow_code",
     "Summary": "behavior step values",
     "Action": "continuous discrete memory",

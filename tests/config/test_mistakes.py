@@ -46,7 +46,6 @@ def test_a_mistake_in_the_flat_format_has_its_line(refusal):
         ("batch_size: 5", "belongs under behaviors.NAME.hyperparameters"),
         ("hyperparameters: {tau: 0.1}", "belongs to trainer_type: sac"),
         ("trainer_type: dqn", 'must be ppo, sac or poca, not "dqn"'),
-        ("trainer_type: poca, hyperparameters: {shared_critic: true}", "only ppo"),
         ("network_settings: {memory: {memory_size: 33}}", "memory_size must be a multiple of 2"),
         ("network_settings: {memory: {}}, hyperparameters: {batch_size: 8}, max_steps: x", "sequence_length 64"),
         ("network_settings: {encoder: {factory: nets.py}}", "module:function"),

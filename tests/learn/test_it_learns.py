@@ -14,6 +14,7 @@ BASE = {
     "time_horizon": 16,
 }
 SAC = {"trainer_type": "sac", "hyperparameters": {"buffer_size": 5000, "steps_per_update": 12, "init_entcoef": 0.05}}
+SHARED_POCA = {"trainer_type": "poca", "hyperparameters": {"shared_critic": True}}
 CONTINUOUS = scene((3,), continuous=1, branches=())
 
 
@@ -34,8 +35,8 @@ def test_each_algorithm_learns_from_the_games_reward(algorithm, spec):
 
 @pytest.mark.parametrize(
     "algorithm",
-    [{}, {"trainer_type": "poca"}, {"hyperparameters": {"shared_critic": True}}, SAC],
-    ids=["ppo", "poca", "shared critic", "sac"],
+    [{}, {"trainer_type": "poca"}, {"hyperparameters": {"shared_critic": True}}, SHARED_POCA, SAC],
+    ids=["ppo", "poca", "shared critic", "shared poca", "sac"],
 )
 def test_memory_recalls_a_cue_that_is_gone(algorithm):
     memory = {"network_settings": {"memory": {"sequence_length": 4, "memory_size": 32}}}
@@ -46,6 +47,7 @@ def test_memory_recalls_a_cue_that_is_gone(algorithm):
 
 def test_poca_credits_an_agent_with_what_its_group_wins_after_its_death():
     assert mark(Sacrifice(), 6000, {"trainer_type": "poca"}) > 0.9
+    assert mark(Sacrifice(), 6000, SHARED_POCA) > 0.9
     assert mark(Sacrifice(), 6000) < 0.1
 
 

@@ -1,51 +1,41 @@
-from dataclasses import astuple
-
 import pytest
 
-from ghost.records import Record
+from trainer.report.charts import charts
 from trainer.report.curves import Curves
 from trainer.report.diagnosis import diagnose
-
-WON, LOST, CLOSE = Record(80, 0, 20), Record(20, 0, 80), Record(8, 0, 12)
-
-
-def met(row):
-    curves = Curves("run")
-    results = [["A", name, *astuple(record)] for name, record in row.items()]
-    curves.add({"kind": "snapshot", "behavior": "A", "step": 30, "snapshot": "step-30", "results": results})
-    return curves
+from trainer.report.traces import Shown
 
 
-def warnings(entropy=(1, 0.5), ratings=range(1200, 1900, 100), row=None):
-    curves = met(row or {"step-10": WON, "step-20": WON})
-    for tag, values in (("Policy/Entropy", entropy), ("Self-play/ELO", ratings)):
+def curves(**series):
+    made = Curves("run")
+    for tag, values in series.items():
         for step, value in enumerate(values):
-            curves.add({"kind": "summary", "step": step, "values": {tag: value}})
-    return " ".join(diagnose(curves))
+            made.add({"kind": "summary", "step": step, "values": {tag: value}})
+    return made
 
 
-def test_a_healthy_run_gets_no_warning():
-    assert (
-        warnings()
-        == warnings(row={"step-10": CLOSE, "step-20": WON})
-        == warnings(row={"step-10": WON, "step-20": LOST})
-        == ""
-    )
+@pytest.mark.parametrize(("last", "warned"), [(0.5, False), (0.01, True)])
+def test_collapsed_entropy_is_named(last, warned):
+    assert ("collapsed" in " ".join(diagnose(curves(**{"Policy/Entropy": (1, last)})))) == warned
 
 
-@pytest.mark.parametrize(
-    ("change", "phrase"),
-    [
-        ({"entropy": (1, 0.01)}, "Entropy has collapsed"),
-        ({"ratings": [1200, 1400, 1500, 1502, 1499, 1503]}, "rating is flat"),
-        ({"ratings": [1200, 1400, 1500, 1502, 1400, 1300]}, "rating has fallen"),
-        ({"row": {"step-10": LOST, "step-20": WON}}, "circles: step-30 beats step-20 but loses to the older step-10"),
-    ],
-)
-def test_each_trouble_is_named(change, phrase):
-    assert phrase in warnings(**change)
+def test_the_rating_alone_gives_no_verdict():
+    assert list(diagnose(curves(**{"Self-play/ELO": [1200, 1400, 1500, 1502, 1400, 1300]}))) == []
 
 
-def test_a_handful_of_games_is_not_shown_as_a_cycle():
-    row = {"step-10": Record(0, 0, 9), "step-20": WON}
-    assert met(row).recent_meetings() == {"step-30": {"step-20": WON}}
+def test_the_heat_map_colours_only_what_is_clear():
+    meetings = [
+        {"step": 30, "against": 10, "score": 0.2, "low": 0.0, "high": 0.43, "games": 19},
+        {"step": 30, "against": 20, "score": 0.7, "low": 0.65, "high": 0.75, "games": 400},
+    ]
+    drawn = {chart["title"]: chart for chart in charts([Shown("", 0, curves(), {"meetings": meetings}, {})])}
+    assert drawn["Later against earlier"]["data"][0]["z"] == [[0.5, 0.7]]
+
+
+def test_a_run_keeps_its_colour_and_its_name_on_a_chart_that_the_other_lacks():
+    first = Shown("a", 0, curves(**{"Policy/Entropy": [1]}), {}, {})
+    second = Shown("b", 1, curves(**{"Policy/Entropy": [1], "Goals": [2]}), {}, {})
+    drawn = {chart["title"]: chart for chart in charts([first, second])}
+    (goals,), entropy = drawn["Goals"]["data"], drawn["Entropy"]["data"][1]
+    assert (goals["name"], goals["line"], drawn["Goals"]["layout"]["showlegend"]) == ("b", entropy["line"], True)
+    assert drawn["Goals"]["note"].endswith("Not recorded for a.")

@@ -13,6 +13,8 @@ from trainer.store import history
 from trainer.store.folder import RunFolder
 from trainer.store.history import REWARD, append_history
 
+FINISHED = {"state": "finished", "behaviors": {}, "time": {}}
+
 
 @pytest.fixture
 def folder(tmp_path):
@@ -53,13 +55,10 @@ def test_curves_follow_half_written_lines_rewinds_and_a_new_file(folder):
     append(folder, "\n" + summary(1) + '{"torn\n' + summary(2)[:40])
     assert steps(run) == [1]
     append(folder, summary(2)[40:] + summary(3))
-    append_history(folder, "snapshot", "A", 3, {"snapshot": "step-3", "results": [["A", "step-0", 9, 0, 9]]})
     assert steps(run) == [1, 2, 3]
-    assert list(run.update()["A"].recent_meetings()) == ["step-3"]
     append_history(folder, "start", "A", 1, {})
     append(folder, summary(4))
     assert steps(run) == [1, 4]
-    assert run.update()["A"].recent_meetings() == {}
     folder.history.write_text("".join(map(summary, range(10, 20))))
     assert steps(run) == list(range(10, 20))
 
@@ -75,17 +74,17 @@ def test_a_dashboard_refresh_parses_only_the_new_lines(folder, monkeypatch):
     monkeypatch.setattr(history, "_record", lambda line: parsed.append(line) or parse(line))
     append(folder, "".join(map(summary, range(2000))))
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with serve_dashboard(folder, 0) as address:
+    with serve_dashboard(folder, 0, lambda: FINISHED) as port:
         for step in range(2000, 2003):
             append(folder, summary(step))
-            with direct.open(address + "content.json") as answer:
+            with direct.open(f"http://127.0.0.1:{port}/content.json") as answer:
                 assert ["steps", f"{step:,}"] in json.load(answer)["sections"][0]["facts"]
     assert len(parsed) == 2003
 
 
 def test_a_report_takes_few_bytes_a_point_and_none_for_a_refresh(folder):
     def held_and_peak():
-        report_content([run])
+        report_content([(run, None)])
         return tracemalloc.get_traced_memory()
 
     run = RunCurves("run", folder)

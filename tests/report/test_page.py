@@ -41,7 +41,7 @@ def test_the_report_draws_its_charts_offline_and_keeps_names_as_text(trained, vi
     page = visit((trained.path / "report.html").as_uri())
     page.wait_for_selector(".heatmaplayer image")
     assert page.locator("h2").all_inner_texts() == ["Duel", MARKUP]
-    assert {"Rating", "Score against opponents", "Entropy", "Losses", "Where the time went"} <= set(
+    assert {"Strength", "Rating", "Score against opponents", "Entropy", "Losses", "Where the time went"} <= set(
         page.locator("h3").all_inner_texts()
     )
     for plot in page.locator(".plot").all():
@@ -56,7 +56,7 @@ def test_the_report_draws_its_charts_offline_and_keeps_names_as_text(trained, vi
 def test_the_dashboard_follows_a_live_run_and_answers_only_to_its_own_address(workspace, visit):
     trainer = workspace.serve(None, "--dashboard")
     page = visit(address := trainer.says(r"http://127\.0\.0\.1:\d+/")[0])
-    assert "No summary yet" in page.inner_text("main")
+    assert "Waiting for a game" in page.inner_text("header")
     Editor(trainer.port).play(Duel(), 100)
     page.wait_for_selector(".js-line", state="attached")
     assert page.troubles == []

@@ -15,6 +15,7 @@ from trainer.cli.output import labelled
 from trainer.errors import one_line, printable
 from trainer.observer import Observer
 from trainer.store.history import GROUP_REWARD, REWARD, SCORE_AGAINST
+from trainer.store.verdict_text import about_champion, grounds
 
 Status = Mapping[str, Any]
 
@@ -28,6 +29,21 @@ def duration(seconds: float | None) -> str:
 
 def rating(entry: Status) -> str:
     return "-" if entry["rating"] is None else f"{entry['rating']:.0f} ± {entry['rating_margin']:.0f}"
+
+
+def standing(entry: Status) -> str:
+    """The verdict with the progress behind it. Without a referee, the rating."""
+    if not entry.get("verdict"):
+        return "-" if entry["rating"] is None else f"rating {rating(entry)}"
+    text = ", {score:.2f} ({low:.2f} to {high:.2f}) v step {against:,}"
+    return str(entry["verdict"] + (text.format(**entry["progress"]) if entry["progress"] else ""))
+
+
+def answers(behavior: str, entry: Status) -> list[str]:
+    if not entry.get("verdict"):
+        return []
+    ship = f"{behavior}: the model to ship is {entry['champion']['path']}"
+    return [f"{behavior}: {entry['verdict']}. {grounds(entry)}", ship, f"  {about_champion(entry)}"]
 
 
 def time_split(status: Status) -> str:
@@ -52,13 +68,13 @@ def summary_line(behavior: str, values: Mapping[str, float], status: Status) -> 
         scores = [
             f"{v:.2f} v {tag.removeprefix(SCORE_AGAINST)}" for tag, v in values.items() if tag.startswith(SCORE_AGAINST)
         ]
-        parts += [f"rating {rating(entry)}", _role(entry), *([f"scored {', '.join(scores)}"] if scores else [])]
+        parts += [standing(entry), _role(entry), *([f"scored {', '.join(scores)}"] if scores else [])]
     return " | ".join([*parts, f"{entry['steps_per_second']:,.0f} steps/s", f"ETA {duration(entry['eta_seconds'])}"])
 
 
 def _panel(status: Status) -> Group:
     table = Table(box=None, padding=(0, 2, 0, 0), header_style="dim")
-    for title in ("behaviour", "", "step", "reward", "rating", "steps/s", "ETA"):
+    for title in ("behaviour", "", "step", "reward", "steps/s", "ETA"):
         table.add_column(title, justify="left" if title in ("behaviour", "") else "right", no_wrap=bool(title))
     notes = []
     for behavior, entry in status["behaviors"].items():
@@ -67,11 +83,11 @@ def _panel(status: Status) -> Group:
             ProgressBar(max(1, entry["max_steps"]), entry["step"], width=16),
             f"{entry['step']:,}",
             "-" if entry["reward"] is None else f"{entry['reward']:.3f}",
-            rating(entry),
             f"{entry['steps_per_second']:,.0f}",
             duration(entry["eta_seconds"]),
         )
-        notes += [f"{behavior} {_role(entry)}; pool of {entry['pool']}."] if _role(entry) else []
+        if _role(entry):
+            notes += [f"{behavior}: {standing(entry)}.", f"{behavior} {_role(entry)}; pool of {entry['pool']}."]
     if status["state"] == "training":
         notes += [time_split(status), status["advice"]]
     else:
@@ -86,6 +102,7 @@ class Display(Observer):
 
     def __init__(self, keep_stdout: bool = False) -> None:
         self._console = Console(stderr=keep_stdout, highlight=False, markup=False, emoji=False)
+        self.status: Status | None = None  # the newest
         self.attended = self._console.is_interactive
         self._live = (
             Live(console=self._console, auto_refresh=False, transient=True) if self._console.is_interactive else None
@@ -116,6 +133,7 @@ class Display(Observer):
             self.notice(summary_line(behavior, values, status))
 
     def progress(self, status: Status) -> None:
+        self.status = status
         if self._live:
             with suppress(OSError):
                 self._live.update(_panel(status), refresh=True)

@@ -11,7 +11,7 @@ from trainer.cli import options, output
 @click.command("eval", cls=options.GameCommand)
 @click.argument("players", nargs=-1, required=True)
 @options.games
-@click.option("--deterministic", is_flag=True, help="Always take the likeliest action.")
+@options.deterministic
 @options.results_dir
 @options.game_options
 @options.allow_code
@@ -21,7 +21,7 @@ def command(
 ) -> None:
     """Play each pair of players in both seats.
 
-    A player is a run, RUN@STEP, an .onnx file, `random`, or the built-in game's `bot`.
+    A player is a run, RUN@STEP, RUN@best, an .onnx file, `random`, or the built-in game's `bot`.
     """
     from trainer.cli.display import Display
     from trainer.jobs.eval import evaluate
@@ -34,6 +34,9 @@ def command(
         output.print_json(result)
         return
     print_pairs(result["pairs"])
+    if result.get("ranking"):
+        output.say("")
+        print_ranking(result["ranking"])
     for name, value in result.get("exploitability", {}).items():
         known = "not worked out: it needs a small game and no memory" if value is None else f"{value:.4f}"
         output.say(f"Exploitability of {name}: {known}")
@@ -46,3 +49,11 @@ def print_pairs(pairs: Sequence[Mapping[str, Any]]) -> None:
         payoff = f"{pair['payoff']:+.3f} ± {pair['payoff_interval'][1] - pair['payoff']:.3f}"
         rows.append([pair["first"], pair["second"], *score, payoff])
     output.print_table(["player", "against", "won", "drawn", "lost", "score", "95% interval", "payoff"], rows)
+
+
+def print_ranking(ranking: Sequence[Mapping[str, Any]]) -> None:
+    rows = [
+        [place, row["name"], f"{row['points']:+.0f}", f"{row['low']:+.0f} to {row['high']:+.0f}", f"{row['games']:,}"]
+        for place, row in enumerate(ranking, 1)
+    ]
+    output.print_table(["rank", "player", "points from the first", "95% interval", "games"], rows)

@@ -22,6 +22,7 @@ class Count(click.IntRange):
 
 
 games = click.option("--games", type=Count(1), default=200, show_default=True, help="The fewest games for each pair.")
+deterministic = click.option("--deterministic", is_flag=True, help="Always take the likeliest action.")
 recipe = click.option("--recipe", type=click.Choice(["auto"]), help="Have the trainer choose every tuning key.")
 results_dir = click.option("--results-dir", default="results", show_default=True, help="The folder that holds runs.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print only JSON on standard output.")

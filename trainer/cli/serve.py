@@ -2,6 +2,7 @@
 
 import os
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +19,16 @@ if TYPE_CHECKING:
     from trainer.store.folder import RunFolder
 
 _PORT = click.IntRange(0, 65535)
-_FOR_TRAINING = ("ray", "dashboard", "dashboard_port", "control_host", "control_port", "tls_cert", "metrics_port")
+_FOR_TRAINING = (
+    "stop_when_flat",
+    "ray",
+    "dashboard",
+    "dashboard_port",
+    "control_host",
+    "control_port",
+    "tls_cert",
+    "metrics_port",
+)
 
 
 @click.command("serve", cls=options.GameCommand)
@@ -32,6 +42,7 @@ _FOR_TRAINING = ("ray", "dashboard", "dashboard_port", "control_host", "control_
 @click.option("--initialize-from", metavar="RUN", help="Start from the weights of a run, ours or ML-Agents'.")
 @click.option("--inference", is_flag=True, default=None, help="Play the stored policy without learning.")
 @click.option("--max-steps", type=options.Count(0), metavar="N", help="Replaces every max_steps.")
+@click.option("--stop-when-flat", is_flag=True, help="End the run once it has been shown to have stopped gaining.")
 @options.recipe
 @click.option("--deterministic", is_flag=True, default=None, help="Always take the likeliest action.")
 @options.game_options
@@ -41,7 +52,7 @@ _FOR_TRAINING = ("ray", "dashboard", "dashboard_port", "control_host", "control_
 @click.option("--ray", metavar="ADDRESS", help='Launch the players on a Ray cluster; "local" starts one.')
 @click.option("--workers", type=click.IntRange(1), help="Ray workers, each with --num-envs players.")
 @click.option("--dashboard", is_flag=True, help="Serve the live report on loopback.")
-@click.option("--dashboard-port", type=_PORT, default=0, help="Its port. Default: any free one.")
+@click.option("--dashboard-port", type=_PORT, default=0, help="Its port. Default: the run's last one, if free.")
 @click.option("--control-host", default="127.0.0.1", help="Address of the control service. Off loopback it needs TLS.")
 @click.option("--control-port", type=_PORT, default=0, help="Its port. Default: any free one.")
 @click.option("--tls-cert", type=options.FILE, help="Its certificate, as PEM.")
@@ -82,7 +93,7 @@ def command(config_argument: Path | None, config: Path | None, **params: Any) ->
         )
         if settings.debug:
             os.environ[output.DEBUG] = "1"
-        names = ("step", "ray", "control_host", "control_port", "tls_cert", "tls_key", "metrics_port")
+        names = ("step", "stop_when_flat", "ray", "control_host", "control_port", "tls_cert", "tls_key", "metrics_port")
         code = frozenset(params["allow_code"]) | (named_code(settings) if from_user else frozenset())
         launch = LaunchOptions(
             **{name: params[name] for name in names}, workers=params["workers"] or 1, allow_code=code
@@ -95,9 +106,9 @@ def command(config_argument: Path | None, config: Path | None, **params: Any) ->
             if params["dashboard"] or params["dashboard_port"]:
                 from trainer.report.dashboard import serve_dashboard
 
-                display.notice(
-                    f"The dashboard is at {stack.enter_context(serve_dashboard(folder, params['dashboard_port']))}"
-                )
+                port = stack.enter_context(serve_dashboard(folder, params["dashboard_port"], lambda: display.status))
+                display.notice(f"The dashboard is at http://127.0.0.1:{port}/")
+                launch = replace(launch, dashboard_port=port)
             with display:
                 status = train(settings, launch, stop, display)
             _farewell(status, folder, display)
@@ -141,15 +152,17 @@ def _overrides(params: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
 
 def _farewell(status: dict[str, Any], folder: "RunFolder", display: "Observer") -> None:
-    from trainer.cli.display import rating, time_split
+    from trainer.cli.display import answers, rating, time_split
     from trainer.store.models import describe_model
 
-    for behavior, entry in status["behaviors"].items():
-        rated = "" if entry["rating"] is None else f", rating {rating(entry)}"
-        if folder.model(behavior).exists():
-            step = entry["step"]
-            display.notice(f"{behavior}: step {step:,}{rated}. {describe_model(folder, behavior, step)}")
     if status["unrated_games"]:
         display.notice(f"{status['unrated_games']:,} games were broken off or could not be rated.")
     if any(status["time"].values()):
         display.notice(f"{time_split(status)} {status['advice']}")
+    for behavior, entry in status["behaviors"].items():
+        rated = "" if entry["rating"] is None or entry["verdict"] else f", rating {rating(entry)}"
+        if folder.model(behavior).exists():
+            step, role = entry["step"], "The last model" if entry["champion"] else "The model for Unity"
+            display.notice(f"{behavior}: step {step:,}{rated}. {describe_model(folder, behavior, step, role)}")
+            for line in answers(behavior, entry):
+                display.notice(line)

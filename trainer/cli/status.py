@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import click
@@ -17,7 +16,7 @@ from trainer.cli.remote import Remote, remote_options
 @remote_options
 @options.as_json
 def command(run: str, follow: bool, as_json: bool, **where: Any) -> None:
-    """Show a run's steps, ratings and opponents."""
+    """Show whether a run is improving, the model to ship, and its opponents."""
     remote = Remote(run, **where)
     if follow:
         for status in remote.live().watch():
@@ -29,13 +28,9 @@ def command(run: str, follow: bool, as_json: bool, **where: Any) -> None:
 
 
 def _status(remote: Remote) -> dict[str, Any]:
-    from trainer.run.service.client import NotLive
+    from trainer.run.service.client import current_status
 
-    with suppress(*(() if remote.address else (NotLive,))):
-        return remote.live().status()
-    from trainer.store.checkpoints import find_checkpoint, stored_status
-
-    return stored_status(find_checkpoint(remote.folder(), output.warn))
+    return remote.live().status() if remote.address else current_status(remote.folder(), output.warn)
 
 
 def _headline(status: Mapping[str, Any]) -> list[str]:
@@ -45,9 +40,10 @@ def _headline(status: Mapping[str, Any]) -> list[str]:
 
 
 def _show(status: Mapping[str, Any]) -> None:
-    from trainer.cli.display import duration, rating, time_split
+    from trainer.cli.display import answers, duration, rating, time_split
 
-    output.say_lines([f"{status['run']}: {status['state']}", ""])
+    found = [line for name, entry in status["behaviors"].items() for line in answers(name, entry)]
+    output.say_lines([f"{status['run']}: {status['state']}", *found, ""])
     rows = [
         [
             name,

@@ -71,7 +71,7 @@ def _parts(settings: BehaviorSettings, bytes_per_row: int, inputs: int, has_goal
     else:
         # POCA's critic has no hypernetwork.
         critic = actor if settings.trainer_type == "ppo" else _weights(network, inputs, False)
-        critics = 0 if getattr(learning, "shared_critic", False) else critic
+        critics = 0 if getattr(learning, "shared_critic", False) and not settings.uses_groups else critic
         batch = min(learning.batch_size, learning.buffer_size)
     row = max(bytes_per_row, _SMALLEST_ROW_BYTES + _FLOAT_BYTES * (network.memory.memory_size if network.memory else 0))
     activations = _FLOAT_BYTES * network.hidden_units * max(network.num_layers, 1)

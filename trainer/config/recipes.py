@@ -14,7 +14,7 @@ from trainer.spec import NetworkSpec, is_goal, sensor_kind
 # A short run gets a smaller buffer, so that it still makes about this many updates.
 _UPDATES = 80
 _SMALLEST_BUFFER, _LARGEST_BUFFER = 512, 8192
-_BATCHES_PER_BUFFER = 16
+_BATCH = 512  # of the largest buffer
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,12 @@ class Choice(NamedTuple):
 def decide(block: BehaviorSettings, facts: SceneFacts) -> tuple[BehaviorSettings, list[str]]:
     """Settings with nothing left to decide, and the lines that explain them. The user's keys win."""
     written = as_written(block)
-    groups = facts.has_groups and not written["hyperparameters"].get("shared_critic")
-    algorithm = written.get("trainer_type", "poca" if groups else "ppo")
+    algorithm = written.get("trainer_type", "poca" if facts.has_groups else "ppo")
     rules = [_network(block, facts), _rewards(block, facts), _league(block, facts, written)]
     if algorithm != "sac":
         rules[:0] = [
-            _algorithm(block, facts, algorithm),
-            _updates(block, facts, written, algorithm),
+            _algorithm(algorithm),
+            _updates(block, facts, written),
             _exploration(block, facts),
         ]
     chosen: dict[str, Any] = {}
@@ -93,19 +92,19 @@ def _is_heavy(facts: SceneFacts) -> bool:
     return any(sensor_kind(sensor) != "vector" or is_goal(sensor) for sensor in facts.spec.observation_specs)
 
 
-def _algorithm(block: BehaviorSettings, facts: SceneFacts, algorithm: str) -> Choice:
+def _algorithm(algorithm: str) -> Choice:
+    values = {"trainer_type": algorithm, "hyperparameters": {"shared_critic": True}}
     if algorithm == "poca":
-        return Choice({"trainer_type": "poca"}, "Agents play in groups, so it works out who earned a group's reward")
-    values = {"trainer_type": "ppo", "hyperparameters": {"shared_critic": True}}
+        return Choice(values, "Agents play in groups, so it works out who earned a group's reward")
     return Choice(values, "One network both acts and judges how the game is going")
 
 
-def _updates(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any], algorithm: str) -> Choice:
+def _updates(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any]) -> Choice:
     wanted = 2 ** round(log2(max(1, block.max_steps / _UPDATES)))
-    largest = _LARGEST_BUFFER // 2 if block.bluffing else _LARGEST_BUFFER
+    largest = _LARGEST_BUFFER // 2 if block.bluffing or facts.is_shaped else _LARGEST_BUFFER
     buffer = max(min(max(wanted, _SMALLEST_BUFFER), largest), 8 * facts.agents)
     buffer = written["hyperparameters"].get("buffer_size", buffer)
-    batch = 2048 if block.bluffing else 1024 if block.board else max(128, buffer // _BATCHES_PER_BUFFER)
+    batch = 2048 if block.bluffing else 1024 if block.board else max(128, buffer * _BATCH // largest)
     memory = block.network_settings.memory
     batch = max(min(batch, buffer // (2 if block.bluffing else 4)), 4 * memory.sequence_length if memory else 1)
     buffer = max(buffer, written["hyperparameters"].get("batch_size", batch))
@@ -118,7 +117,7 @@ def _updates(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any]
         or _network(block, facts).values["network_settings"]["hidden_units"]
     )
     rate = min(0.01, 0.64 / width) if block.bluffing else 0.003 if block.board else 0.002
-    learning = {"buffer_size": buffer, "batch_size": batch, "num_epoch": 2 if turns or algorithm == "poca" else 3}
+    learning = {"buffer_size": buffer, "batch_size": batch, "num_epoch": 2 if turns else 3}
     learning |= {"learning_rate": 0.0007 if _is_heavy(facts) else rate, "max_grad_norm": 0.5}
     reason = f"{facts.agents:,} agents play, for {block.max_steps:,} steps"
     return Choice({"hyperparameters": learning, "time_horizon": horizon}, reason)
@@ -133,10 +132,14 @@ def _exploration(block: BehaviorSettings, facts: SceneFacts) -> Choice:
     if block.board:
         values = {"beta": 0.1, "beta_end": 0.05, "log_barrier": 0.03, "lambd": 0.8}
         return Choice({"hyperparameters": values}, "On a board it keeps trying odd moves, to be ready for any rival")
-    values = {"beta": 0.005, "beta_end": 0.001, "lambd": 0.8 if facts.is_shaped else 0.9}
-    if facts.spec.action_spec.discrete_branches:
-        values["log_barrier"] = 0.015
-    return Choice({"hyperparameters": values}, "It explores at first, and less toward the end")
+    if facts.is_shaped:
+        values, barrier = {"beta": 0.002, "beta_end": 0.0, "lambd": 0.7}, 0.003
+        reason = "The rewards show it the way, so it explores little"
+    else:
+        values, barrier = {"beta": 0.005, "beta_end": 0.001, "lambd": 0.9}, 0.015
+        reason = "Rewards are rare, so it explores at first, and less toward the end"
+    values |= {"log_barrier": barrier} if facts.spec.action_spec.discrete_branches else {}
+    return Choice({"hyperparameters": values}, reason)
 
 
 def _network(block: BehaviorSettings, facts: SceneFacts) -> Choice:

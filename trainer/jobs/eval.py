@@ -10,18 +10,12 @@ from trainer.config.loader import Overrides
 from trainer.errors import TrainerError
 from trainer.export.action_probs import action_probs
 from trainer.games.catalog import SOCCER, bot_for
-from trainer.jobs.matches.conditions import (
-    by_precedence,
-    describe_sampler,
-    name_conflicting_settings,
-    shared_parameters,
-)
+from trainer.jobs.matches.conditions import describe_sampler, shared_conditions
+from trainer.jobs.matches.ranking import best_first, ranking
 from trainer.jobs.matches.session import warn_if_unrepeatable
-from trainer.jobs.matches.tournament import Contestant, play_tournament
+from trainer.jobs.matches.tournament import Contestant, open_tournament, round_robin
 from trainer.models.resolve import open_source
 from trainer.observer import Observer
-from trainer.run.start import choose_seed
-from trainer.run.stored_settings import settings_for_playing
 
 RANDOM, BOT = "random", "bot"
 
@@ -41,10 +35,7 @@ def evaluate(
         raise TrainerError("name at least one player, and ask for at least one game.")
     names = [*players, RANDOM] if len(players) == 1 else players
     sources = {n: open_source(n, results_dir, observer.warn, allowed_code) for n in names if n not in (RANDOM, BOT)}
-    runs = by_precedence(sources.values())
-    settings = settings_for_playing(next(iter(runs.values()), None), overrides, observer)
-    name_conflicting_settings(runs, overrides, observer)
-    parameters = shared_parameters(runs, choose_seed(settings), observer)
+    settings, parameters = shared_conditions(sources.values(), overrides, observer)
     warn_if_unrepeatable(settings, observer)
     game = settings.env_settings.env_path or ""
     if BOT in names and bot_for(game) is None:
@@ -57,8 +48,10 @@ def evaluate(
         for source in sources.values():
             source.warn_if_always_sampling(observer.warn)
     contestants = [Contestant(name, sources.get(name), bot_for(game) if name == BOT else None) for name in names]
-    pairs = play_tournament(settings, parameters, contestants, games, deterministic, stop, observer)
-    result: dict[str, Any] = {"pairs": pairs}
+    with open_tournament(settings, parameters, deterministic, stop, observer) as tournament:
+        result: dict[str, Any] = {"pairs": round_robin(tournament, contestants, games)}
+    if len(contestants) > 2:
+        result["ranking"] = ranking(tournament, best_first(tournament, list(tournament.contestants)))
     if parameters:
         result["environment_parameters"] = {name: describe_sampler(sampler) for name, sampler in parameters.items()}
     if stop.is_set():

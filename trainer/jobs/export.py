@@ -8,8 +8,8 @@ from pathlib import Path
 
 from trainer.errors import TrainerError
 from trainer.filetypes import describe_file
-from trainer.models.resolve import build_model, playable_steps, require_step, snapshots_at
-from trainer.store.checkpoints import find_checkpoint
+from trainer.models.resolve import best_model, build_model, playable_steps, require_step, snapshots_at
+from trainer.store.checkpoints import Checkpoint, find_checkpoint
 from trainer.store.files import write_output
 from trainer.store.folder import RunFolder
 
@@ -44,20 +44,29 @@ def export_run(
             warn(f"{name} has no checkpoint or snapshot at step {step}, so it was not exported.")
             continue
         # Always built afresh: the .onnx files in the run's folder may come from an exporter with a fault.
-        try:
-            checkpoint = newest if step is None and not best else find_checkpoint(folder, warn, step, name, best)
-        except TrainerError:
-            if step is None or not (model := snapshots_at(folder, step, allowed_code).get(name)):
-                raise
-            at = step
+        if best:
+            champion = best_model(newest, name, allowed_code, warn)
+            model, at, path = champion.data, champion.step or 0, champion.path or Path()
         else:
-            model, at = build_model(checkpoint, name, allowed_code), checkpoint.manifest.behaviors[name].step
-        path = folder.model(name, None if step is None and not best else at)
+            model, at = _model_at(newest, name, step, allowed_code, warn)
+            path = folder.model(name, step)
         if output:
             path = output if is_file else output / folder.model(name).name
         write_over(path, model, warn, always=output is not None)
         exported[name] = path, at
     return exported
+
+
+def _model_at(
+    newest: Checkpoint, behavior: str, step: int | None, allowed_code: Collection[str], warn: Callable[[str], None]
+) -> tuple[bytes, int]:
+    try:
+        checkpoint = newest if step is None else find_checkpoint(newest.folder, warn, step, behavior)
+    except TrainerError:
+        if step is None or not (model := snapshots_at(newest.folder, step, allowed_code).get(behavior)):
+            raise
+        return model, step
+    return build_model(checkpoint, behavior, allowed_code), checkpoint.manifest.behaviors[behavior].step
 
 
 def write_over(path: Path, data: bytes, warn: Callable[[str], None], always: bool = True) -> None:

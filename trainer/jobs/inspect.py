@@ -92,6 +92,7 @@ def _checkpoint(checkpoint: Checkpoint) -> dict[str, Any]:
     for name, entry in manifest.behaviors.items():
         spec, model = entry.policy_spec(), folder.model(name, entry.step)
         steps = [other.manifest.behaviors[name].step for other in ranked(others, name)]
+        champion = manifest.champion(name)
         problems = _model_problems(model) if model.exists() else None
         behaviors[name] = {
             "step": entry.step,
@@ -102,7 +103,7 @@ def _checkpoint(checkpoint: Checkpoint) -> dict[str, Any]:
             "rating": manifest.status["behaviors"][name]["rating"],
             "snapshot_steps": [snapshot.step for snapshot in manifest.snapshots(name)],
             "checkpoint_steps": sorted(set(steps)),
-            "best_step": steps[0] if steps else entry.step,
+            "best_step": champion.step if champion else steps[0] if steps else entry.step,
             "model": str(model) if model.exists() else None,
             "meets_unity_contract": None if problems is None else not problems,
             "problems": problems,

@@ -1,4 +1,4 @@
-"""Models that a user names: an .onnx file, RUN, or RUN@STEP."""
+"""Models that a user names: an .onnx file, RUN, RUN@STEP or RUN@best."""
 
 import os
 from collections.abc import Collection
@@ -14,11 +14,13 @@ from trainer.export.contract import ModelInfo, read_model, read_model_file
 from trainer.filetypes import MISSING, ONNX, UNKNOWN, describe_file
 from trainer.models.compatibility import require_permission
 from trainer.rollout.policies import UnityModelPolicy
+from trainer.spec import Weights
 from trainer.store.archive import label_of, read_snapshot
 from trainer.store.checkpoints import Checkpoint, Warn, checkpoint_paths, find_checkpoint, readable_checkpoints
 from trainer.store.folder import RunFolder
 from trainer.store.lookup import find_run, opening, shorten
 
+BEST = "best"  # as in RUN@best
 _TRIAL_ROWS = 3
 _MOST_INPUTS = 2**25  # for one agent; a trial of more would fill the memory
 
@@ -28,6 +30,7 @@ class Model:
     data: bytes
     info: ModelInfo
     step: int | None = None
+    path: Path | None = None  # where it is, or where an export would put it
 
     @classmethod
     def of(cls, data: bytes, name: object, step: int | None = None) -> "Model":
@@ -38,7 +41,7 @@ class Model:
         except (TrainerError, ValueError, TypeError) as error:
             reason = str(error).splitlines()[0].rstrip(".")
             raise TrainerError(f"{name} cannot be played: {reason}.\nExport it again, or choose another.") from None
-        return cls(data, info, step)
+        return cls(data, info, step, name if isinstance(name, Path) else None)
 
 
 def _try_out(data: bytes, info: ModelInfo) -> None:
@@ -110,7 +113,11 @@ def build_model(checkpoint: Checkpoint, behavior: str, allowed_code: Collection[
 
 def stored_snapshots(folder: RunFolder) -> dict[tuple[int, str], tuple[Checkpoint, str]]:
     """By step and behaviour: the oldest checkpoint that lists the snapshot, whose lessons are nearest, and its name."""
-    listed = ((c, snapshot) for c in readable_checkpoints(folder) for snapshot in c.manifest.snapshots())
+    listed = (
+        (c, snapshot)
+        for c in readable_checkpoints(folder)
+        for snapshot in (*c.manifest.snapshots(), *c.manifest.ladder())
+    )
     return {(s.step, s.behavior): (checkpoint, s.name) for checkpoint, s in listed if label_of(s.name) == "step"}
 
 
@@ -171,6 +178,30 @@ def stored_models(checkpoint: Checkpoint, allowed_code: Collection[str]) -> dict
     return models
 
 
+def best_weights(newest: Checkpoint, behavior: str, warn: Warn) -> tuple[Weights, int, Path]:
+    """The champion's, with its step and its file. Without a referee, those of the highest rating or reward."""
+    folder, manifest = newest.folder, newest.manifest
+    if not manifest.status["behaviors"][behavior].get("champion"):
+        checkpoint = find_checkpoint(folder, warn, None, behavior, best=True)
+        step = checkpoint.manifest.behaviors[behavior].step
+        return checkpoint.release_weights(behavior), step, folder.model(behavior, step)
+    path = folder.best_model(behavior, manifest.behaviors)
+    if champion := manifest.champion(behavior):
+        return read_snapshot(folder, behavior, champion.name), champion.step, path
+    return newest.release_weights(behavior), manifest.behaviors[behavior].step, path
+
+
+def best_model(newest: Checkpoint, behavior: str, allowed_code: Collection[str], warn: Warn) -> Model:
+    from trainer.export.model import export_weights
+
+    spec, (weights, step, path) = (
+        newest.manifest.behaviors[behavior].policy_spec(),
+        best_weights(newest, behavior, warn),
+    )
+    require_permission(spec, allowed_code, newest.path)
+    return Model.of(export_weights(spec, weights), path, step)
+
+
 def named_checkpoint(path: Path) -> Checkpoint | None:
     """The checkpoint whose folder this is, or one of whose files."""
     folder = path.parent if os.path.isfile(path) and path.suffix in (".json", ".safetensors") else path
@@ -188,6 +219,10 @@ def open_source(name: str, results_dir: str | Path, warn: Warn, allowed_code: Co
         is_run = (Path(results_dir) / name / "run_logs").is_dir()
         if not is_run and (path.suffix.lower() == ".onnx" or describe_file(path) == ONNX):
             return ModelSource(name, {"": _model_file(path)})
+        if name.endswith(f"@{BEST}") and not is_run and not os.path.exists(path):
+            newest = find_checkpoint(find_run(name.removesuffix(f"@{BEST}"), results_dir), warn)
+            models = {b: best_model(newest, b, allowed_code, warn) for b in newest.manifest.behaviors}
+            return ModelSource(name, models, newest)
         if checkpoint := named_checkpoint(path):
             return ModelSource(name, stored_models(checkpoint, allowed_code), checkpoint)
         folder = find_run(run, results_dir, "a run or an .onnx model" if step is None else "a run with steps")
@@ -200,7 +235,7 @@ def open_source(name: str, results_dir: str | Path, warn: Warn, allowed_code: Co
         except TrainerError:
             if step is None or not (found := snapshots_at(folder, step, allowed_code)):
                 raise
-            models = {behavior: Model.of(data, name, step) for behavior, data in found.items()}
+            models = {behavior: Model.of(data, folder.model(behavior, step), step) for behavior, data in found.items()}
             return ModelSource(name, models, stored_snapshots(folder)[step, next(iter(found))][0])
         return ModelSource(name, stored_models(checkpoint, allowed_code), checkpoint)
 

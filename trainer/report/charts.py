@@ -1,16 +1,11 @@
-"""Plotly figures, as plain data."""
+"""The page's Plotly figures, as plain data: strength first, then the game's own stats, then how it learns."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from html import escape
 from typing import Any
 
-from trainer.report.curves import Curves, snapshot_step
+from trainer.report.traces import COLOURS, Chart, Shown, band, chart, label_text, lines
 from trainer.store.history import GROUP_REWARD, RATING, RATING_MARGIN, REWARD, SCORE_AGAINST
 
-Chart = dict[str, Any]
-
-_COLOURS = ("#2563eb", "#ea580c", "#059669", "#9333ea", "#db2777", "#0891b2", "#a16207", "#64748b")
-_DASHES = ("solid", "dash", "dot", "dashdot", "longdash")
 _EVEN = {
     "type": "line",
     "xref": "paper",
@@ -20,124 +15,124 @@ _EVEN = {
     "y1": 0.5,
     "line": {"color": "#94a3b8", "width": 1},
 }
+_LESSON, _LENGTH = "Environment/Lesson Number/", "Environment/Episode Length"
+_OWN_TAGS = ("Policy/", "Losses/", "Self-play/", "Teams/", "Time/", _LESSON, _LENGTH, REWARD, GROUP_REWARD)
+_MOST_STATS = 24
+# A cell is coloured only this many 95% intervals from even, since among dozens a few would pass one by chance.
+_CLEAR = 1.5
 
 
-def _text(name: str) -> str:
-    """Plotly reads some HTML in its labels."""
-    return escape(name, quote=False)
-
-
-def _labels(names: Sequence[str]) -> list[str]:
+def _short(steps: Sequence[int]) -> dict[int, str]:
     """As short as they can be while they differ."""
-    choices = ([_label(name, digits) for name in names] for digits in range(3, 13))
-    return next((labels for labels in choices if len(set(labels)) == len(names)), list(map(_text, names)))
+
+    def label(step: int, digits: int) -> str:
+        return f"{step / 1e6:.{digits}g}M" if step >= 1e6 else f"{step / 1e3:.{digits}g}k" if step >= 1e3 else str(step)
+
+    choices = ({step: label(step, digits) for step in steps} for digits in range(3, 20))
+    return next(labels for labels in choices if len(set(labels.values())) == len(labels))
 
 
-def _label(name: str, digits: int) -> str:
-    step = snapshot_step(name)
-    if step is None:
-        return _text(name)
-    short = f"{step / 1e6:.{digits}g}M" if step >= 1e6 else f"{step / 1e3:.{digits}g}k" if step >= 1e3 else str(step)
-    return _text(f"{name.rpartition(' ')[0]} {short}".strip())
+def _named(runs: Sequence[Shown], prefix: str) -> dict[str, str]:
+    return {tag: tag.removeprefix(prefix) for run in runs for tag in run.curves.tags(prefix)}
 
 
-def _lines(runs: Sequence[Curves], names: Mapping[str, str], shape: str = "linear") -> list[dict[str, Any]]:
-    """With several runs the colour tells the run and the dashes the tag; with one, the colour tells the tag."""
-    traces = []
-    for number, curves in enumerate(runs):
-        for k, (tag, name) in enumerate(names.items()):
-            if tag in curves.points:
-                steps, values = curves.drawn(tag)
-                colour, dash = (number, k) if len(runs) > 1 else (k, 0)
-                line = {"color": _COLOURS[colour % len(_COLOURS)], "dash": _DASHES[dash % len(_DASHES)], "shape": shape}
-                label = ": ".join([curves.run] * (len(runs) > 1) + [name] * (len(runs) == 1 or len(names) > 1))
-                mode = "lines" if len(steps) > 3 else "lines+markers"
-                traces.append({"x": steps, "y": values, "name": _text(label), "mode": mode, "line": line})
-    return traces
+def _strength(runs: Sequence[Shown]) -> Chart:
+    data = []
+    for run in (run for run in runs if run.entry.get("strengths")):
+        steps, points, margins = map(list, zip(*run.entry["strengths"], strict=True))
+        line = {"mode": "lines+markers", "marker": {"size": 5}, "line": {"color": run.colour}, "meta": run.number}
+        data += [
+            band(run, steps, points, margins),
+            {"x": steps, "y": points, "name": label_text(run.label or "points"), **line},
+        ]
+    note = "Points from the run's own champion, with a 95% band. 100 points behind means scoring 0.36 against it."
+    return chart(runs, "Strength", note, data) | {"is_wide": True}
 
 
-def _chart(title: str, note: str, data: list[dict[str, Any]], **layout: Any) -> Chart:
-    legend = sum(trace.get("showlegend", True) for trace in data) > 1
-    return {"title": title, "note": note, "data": data, "layout": {"showlegend": legend, **layout}}
+def _game_stats(runs: Sequence[Shown]) -> Iterator[Chart]:
+    tags = [tag for tag in _named(runs, "") if not tag.startswith(_OWN_TAGS)]
+    more = f" TensorBoard has {len(tags) - _MOST_STATS:,} more." * (len(tags) > _MOST_STATS)
+    for tag in tags[:_MOST_STATS]:
+        yield chart(runs, tag, f"Recorded by the game.{more}", lines(runs, {tag: ""})) | {"is_stat": True}
 
 
-def _named(runs: Sequence[Curves], prefix: str) -> dict[str, str]:
-    return {tag: tag.removeprefix(prefix) for curves in runs for tag in curves.tags(prefix)}
+def _rating(runs: Sequence[Shown]) -> Chart:
+    rated = [run for run in runs if RATING_MARGIN in run.curves.points]
+    bands = [band(run, *run.curves.drawn(RATING), run.curves.drawn(RATING_MARGIN)[1]) for run in rated]
+    note = "From the games of training, on a scale fixed by the first policy. Its 95% band widens along the run."
+    return chart(runs, "Rating", note, bands + lines(runs, {RATING: "rating"}))
 
 
-def _rating(runs: Sequence[Curves]) -> Chart:
-    bands = []
-    for number, curves in enumerate(runs):
-        if RATING_MARGIN in curves.points:
-            (steps, values), (_, margins) = curves.drawn(RATING), curves.drawn(RATING_MARGIN)
-            high, low = ([v + sign * m for v, m in zip(values, margins, strict=True)] for sign in (1, -1))
-            colour = _COLOURS[number % len(_COLOURS)]
-            band = {"fill": "toself", "fillcolor": colour, "opacity": 0.14, "mode": "none", "hoverinfo": "skip"}
-            bands.append({"x": steps + steps[::-1], "y": high + low[::-1], "showlegend": False, **band})
-    note = "On a scale fixed by the run's first policy, with a 95% interval. 200 points ahead means scoring 0.76."
-    return _chart("Rating", note, bands + _lines(runs, {RATING: "rating"}))
+def _shade(meeting: Mapping[str, Any] | None) -> float | None:
+    if meeting is None:
+        return None
+    margin = max(meeting["high"] - meeting["score"], meeting["score"] - meeting["low"])
+    return float(meeting["score"]) if abs(meeting["score"] - 0.5) > _CLEAR * margin else 0.5
 
 
-def _heat_map(curves: Curves, titled: bool) -> Chart:
-    rows = curves.recent_meetings()
-    met = {name for row in rows.values() for name in row}
-    columns = sorted(met, key=lambda name: (snapshot_step(name) is None, snapshot_step(name) or 0, name))
+def _heat_map(run: Shown) -> Chart:
+    meetings = {(each["step"], each["against"]): each for each in run.entry.get("meetings", ())}
+    rows, columns = (_short(sorted({pair[k] for pair in meetings})) for k in (0, 1))
+    cells = [[meetings.get((row, column)) for column in columns] for row in rows]
+    text = "{score:.2f} ({low:.2f} to {high:.2f}) in {games:,} games"
     trace = {
         "type": "heatmap",
-        "x": _labels(columns),
-        "y": _labels(list(rows)),
-        "z": [[round(row[name].score, 3) if name in row else None for name in columns] for row in rows.values()],
-        "customdata": [[round(row[name].games) if name in row else 0 for name in columns] for row in rows.values()],
-        "hovertemplate": "%{y} scored %{z} against %{x} in %{customdata} games<extra></extra>",
+        "x": list(columns.values()),
+        "y": list(rows.values()),
+        "z": [[_shade(cell) for cell in row] for row in cells],
+        "customdata": [[cell and text.format(**cell) for cell in row] for row in cells],
+        "hovertemplate": "%{y} against %{x}:<br>%{customdata}<extra></extra>",
         "colorscale": [[0, "#c2410c"], [0.5, "#e8e6e1"], [1, "#1d4ed8"]],
         "colorbar": {"thickness": 10, "outlinewidth": 0},
         **{"zmin": 0, "zmax": 1, "xgap": 1, "ygap": 1, "hoverongaps": False},
     }
     axes = {
-        axis: {"type": "category", "showgrid": False, "title": {"text": text}}
-        for axis, text in (("xaxis", "opponent"), ("yaxis", "learner"))
+        axis: {"type": "category", "showgrid": False, "title": {"text": title}}
+        for axis, title in (("xaxis", "earlier step"), ("yaxis", "later step"))
     }
-    title = "Snapshot against snapshot" + (f": {curves.run}" if titled else "")
-    note = "Each row is the learner on its way to that snapshot. Orange to the left of blue is a cycle."
-    return _chart(title, note, [trace] if rows else [], hovermode="closest", **axes)
+    note = "The referee's games. Blue: the later one clearly wins. Orange: it clearly loses. Grey: not clear."
+    title = "Later against earlier" + f": {run.label}" * bool(run.label)
+    return chart([run], title, note, [trace] if meetings else [], hovermode="closest", showlegend=False, **axes)
 
 
-def _time(runs: Sequence[Curves]) -> Chart:
-    timed = [curves for curves in runs if "Time/Game" in curves.points]
+def _time(runs: Sequence[Shown]) -> Chart:
+    timed = [run for run in runs if any(run.time.values())]
     bars = [
         {
-            "x": [curves.values(f"Time/{part}")[-1] for curves in timed],
-            "y": [_text(curves.run) for curves in timed],
-            **{"type": "bar", "orientation": "h", "width": 0.5, "name": part.lower(), "marker": {"color": colour}},
+            "x": [run.time[part] for run in timed],
+            "y": [label_text(run.label, 14) for run in timed],
+            **{"type": "bar", "orientation": "h", "width": 0.5, "name": part, "marker": {"color": colour}},
         }
-        for part, colour in zip(("Game", "Acting", "Learning", "Saving"), _COLOURS, strict=False)
+        for part, colour in zip(("game", "acting", "learning", "saving"), COLOURS, strict=False)
     ]
     axes = {"xaxis": {"tickformat": ".0%", "range": [0, 1]}, "yaxis": {"type": "category"}}
-    note = "Learning and saving count only while a game is kept waiting for them."
-    return _chart("Where the time went", note, bars if timed else [], barmode="stack", hovermode="closest", **axes)
+    note = "Over all starts. Learning and saving count only while a game is kept waiting for them."
+    return chart(runs, "Where the time went", note, bars if timed else [], barmode="stack", hovermode="closest", **axes)
 
 
-def charts(runs: Sequence[Curves]) -> Iterator[Chart]:
+def charts(runs: Sequence[Shown]) -> Iterator[Chart]:
     """A chart with nothing to show has no data."""
-    scores = _named(runs, SCORE_AGAINST)
-    anchors = {tag: name for tag, name in scores.items() if name != "latest"}
-    rewards = {REWARD: "own", GROUP_REWARD: "group"}
+    yield _strength(runs)
+    yield from _game_stats(runs)
+    rewards = lines(runs, {REWARD: "own", GROUP_REWARD: "group"})
+    yield chart(runs, "Reward", "Mean per episode. Between equal rivals it says little about skill.", rewards)
+    yield chart(runs, "Episode length", "Mean, in decisions.", lines(runs, {_LENGTH: ""}))
+    yield from map(_heat_map, runs)
+    anchors = {tag: name for tag, name in _named(runs, SCORE_AGAINST).items() if name != "latest"}
+    scores = [trace | {"mode": "lines+markers", "marker": {"size": 4}} for trace in lines(runs, anchors)]
+    note = "In training. A win is 1 and a draw 0.5. step-0 and pinned models never change; the snapshots improve too."
+    layout = {"yaxis": {"range": [-0.03, 1.03]}, "shapes": [_EVEN], "showlegend": True}
+    yield chart(runs, "Score against opponents", note, scores, **layout)
     yield _rating(runs)
-    note = "A win is 1 and a draw 0.5. step-0 and pinned models never change; the snapshots improve too."
-    lines = [trace | {"mode": "lines+markers", "marker": {"size": 4}} for trace in _lines(runs, anchors)]
-    yield _chart(
-        "Score against opponents", note, lines, yaxis={"range": [-0.03, 1.03]}, shapes=[_EVEN], showlegend=True
+    entropy = lines(runs, {"Policy/Entropy": ""})
+    yield chart(runs, "Entropy", "How random the actions are. It should fall slowly.", entropy)
+    losses, axis = (
+        lines(runs, _named(runs, "Losses/")),
+        {"type": "log", "tickformat": ".2~g", "minorloglabels": "complete"},
     )
-    yield from (_heat_map(curves, len(runs) > 1) for curves in runs)
-    yield _chart("Reward", "Mean per episode. Between equal rivals it says little about skill.", _lines(runs, rewards))
-    yield _chart("Entropy", "How random the actions are. It should fall slowly.", _lines(runs, {"Policy/Entropy": ""}))
-    yield _chart(
-        "Losses",
-        "Means over the updates, on a log scale.",
-        _lines(runs, _named(runs, "Losses/")),
-        yaxis={"type": "log", "dtick": "D2", "tickformat": "~g"},
-    )
-    lessons = _lines(runs, _named(runs, "Environment/Lesson Number/"), shape="hv")
-    lessons = [trace for trace in lessons if any(trace["y"])]
-    yield _chart("Lessons", "Each parameter's place in its curriculum.", lessons, yaxis={"dtick": 1}, showlegend=True)
+    yield chart(runs, "Losses", "Means over the updates, on a log scale.", losses, yaxis=axis)
+    lessons = lines(runs, _named(runs, _LESSON), shape="hv")
+    lessons *= any(any(trace["y"]) for trace in lessons)
+    note = "Each parameter's place in its curriculum."
+    yield chart(runs, "Lessons", note, lessons, yaxis={"dtick": 1}, showlegend=True)
     yield _time(runs)

@@ -1,6 +1,5 @@
-"""A run's history as curves and as a table of snapshots, for each behaviour."""
+"""A run's history as curves, for each behaviour."""
 
-import json
 from array import array
 from bisect import bisect_right
 from collections.abc import Mapping
@@ -8,13 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ghost.records import Record
 from trainer.store.folder import RunFolder
 from trainer.store.history import HistoryReader
 
 _MOST_POINTS = 600
-_MOST_SNAPSHOTS = 60
-_FEWEST_GAMES = 10  # a lost game or two would look like a cycle
 
 
 class Series:
@@ -40,7 +36,6 @@ class Curves:
     def __init__(self, run: str) -> None:
         self.run = run
         self.points: dict[str, Series] = {}  # by tag
-        self._snapshots: list[tuple[int, str]] = []  # by step, as JSON, which is smaller than the parsed record
 
     def add(self, record: Mapping[str, Any]) -> None:
         step = record["step"]
@@ -48,9 +43,6 @@ class Curves:
             for series in self.points.values():
                 series.drop_after(step)
             self.points = {tag: series for tag, series in self.points.items() if series.steps}
-            self._snapshots = [snapshot for snapshot in self._snapshots if snapshot[0] <= step]
-        elif record["kind"] == "snapshot":
-            self._snapshots.append((step, json.dumps(record)))
         for tag, value in record.get("values", {}).items():
             if tag not in self.points:
                 self.points[tag] = Series()
@@ -71,39 +63,21 @@ class Curves:
         )
         return [round(step) for step in steps.tolist()], [float(f"{value:.5g}") for value in values.tolist()]
 
-    def recent_meetings(self) -> dict[str, dict[str, Record]]:
-        """By snapshot, then by opponent."""
-        rows = {
-            snapshot["snapshot"]: {
-                (name if owner == snapshot["behavior"] else f"{owner} {name}"): record
-                for owner, name, *counts in snapshot["results"]
-                if (record := Record(*counts)).games >= _FEWEST_GAMES
-            }
-            for snapshot in (json.loads(text) for _, text in self._snapshots[-_MOST_SNAPSHOTS:])
-        }
-        return {name: row for name, row in rows.items() if row}
-
 
 class RunCurves:
     """Follows a run's history, so that an update costs only the lines that are new."""
 
     def __init__(self, run: str, folder: RunFolder) -> None:
-        self.run, self._folder = run, folder
+        self.run, self.folder = run, folder
         self._reader = HistoryReader(folder)
         self._behaviors: dict[str, Curves] = {}
 
     def update(self) -> dict[str, Curves]:
         """By behaviour, for those that have a point to draw."""
         if self._reader.is_stale():
-            self._reader, self._behaviors = HistoryReader(self._folder), {}
+            self._reader, self._behaviors = HistoryReader(self.folder), {}
         for record in self._reader.new_records():
             if record["behavior"] not in self._behaviors:
                 self._behaviors[record["behavior"]] = Curves(self.run)
             self._behaviors[record["behavior"]].add(record)
         return {behavior: curves for behavior, curves in self._behaviors.items() if curves.points}
-
-
-def snapshot_step(name: str) -> int | None:
-    """None for an opponent that is no snapshot of this run."""
-    label, _, step = name.rpartition(" ")[2].partition("-")
-    return int(step) if label == "step" and step.isdecimal() else None

@@ -18,6 +18,7 @@ from trainer.rollout.policies import Decision, FixedPolicy, NetworkPolicy, Polic
 from trainer.rollout.routing import EVERY, BatchRouting, Rows, as_slice, out_of_order, split_by
 from trainer.rollout.sampler import Draw
 from trainer.rollout.storage import LONGEST_SILENCE, Choices, RolloutStorage
+from trainer.rollout.trials import FIRST_TRIAL, TrialPicker
 from trainer.spec import StepBatch
 
 WATCHING = Lineup(-2, default=Role(LIVE, False))
@@ -32,6 +33,12 @@ class WorkerState:
     watchers: set[int] = field(default_factory=set)
     games: int = 1
     message_index: int = 0
+    trials: TrialPicker = field(default_factory=TrialPicker)
+
+    @property
+    def starting(self) -> Lineup:
+        """For games that start now."""
+        return self.current if self.trials.chosen is None else self.lineups[self.trials.chosen]
 
 
 class Actions(NamedTuple):
@@ -60,7 +67,7 @@ class AgentRunner:
         self.slots.widen_memory(memory_size)
         self.episode_stats = EpisodeStats(self.slots, result)
         self.checker = InputChecker(behavior, spec)
-        self.decisions = self.waiting_decisions = 0
+        self.decisions = self.waiting_decisions = self.refereed_decisions = 0
         self.broken_off = 0.0
         self.handles: dict[str, int] = {}
         self.storages: dict[int, RolloutStorage] = {}
@@ -86,7 +93,7 @@ class AgentRunner:
 
     def seats_in_play(self) -> dict[Seat, SeatInPlay]:
         slots, seats = self.slots, {}
-        playing = np.flatnonzero(slots.playing & (slots.lineup != WATCHING.serial))
+        playing = np.flatnonzero(slots.playing & (slots.lineup >= 0))
         for team in set(slots.team[playing].tolist()):
             seat, members = Seat(self.behavior, team), playing[slots.team[playing] == team]
             lineup = self.state.lineups[int(slots.lineup[members].max())]
@@ -173,6 +180,7 @@ class AgentRunner:
             previous_action_slots=as_slice(at[has_previous_action]),
             previous=None if has_previous_action is EVERY else last_rows,
             waiting=int(np.count_nonzero(slots.waiting[deciding])),
+            refereed=int(np.count_nonzero(slots.lineup[deciding] <= FIRST_TRIAL)),
             by_policy=split_by(slots.policy[deciding], needs_action),
             by_storage=split_by(storage_ids, EVERY),
         )
@@ -185,7 +193,8 @@ class AgentRunner:
             previous = slots.row[at] if routing.previous is None else routing.previous
             self.episode_stats.add_reward(steps, routing.has_previous_action, routing.previous_action_slots)
             deciding, rows = at[needs_action], np.full(len(at), NO_ROW)
-            self.decisions += len(deciding)
+            self.decisions += len(deciding) - routing.refereed
+            self.refereed_decisions += routing.refereed
             self.waiting_decisions += routing.waiting
             for handle, kept in routing.by_storage.items():
                 if (storage := self.storages.get(handle)) is None:
@@ -254,7 +263,11 @@ class AgentRunner:
         live = counted & (slots.policy[ended] == self.handles.get(LIVE))
         self.episode_stats.close(steps, entries, ended, live, counted, self.state.message_index)
         # Chosen now, while rivals end together: in a turn-based game a swap could come between their first moves.
-        slots.lineup[at[steps.done]] = self.state.current.serial
+        if teams := steps.team[entries][counted].tolist():
+            seats = {Seat(self.behavior, team) for team in set(teams)}
+            if not seats.isdisjoint(self.state.current.roles):
+                self.state.trials.pick(seats, len(teams), self.state.message_index)
+        slots.lineup[at[steps.done]] = self.state.starting.serial
 
     def _start(self, steps: StepBatch, entries: np.ndarray, starting: np.ndarray, groups: np.ndarray) -> None:
         slots, state = self.slots, self.state
@@ -287,12 +300,12 @@ class AgentRunner:
 
     def _role(self, serial: int, team: int) -> tuple[int, int, int, bool]:
         seat = Seat(self.behavior, team)
-        lineup = self.state.lineups.get(serial, self.state.current)
+        lineup = self.state.lineups.get(serial) or self.state.starting
         if seat in self.state.current.roles and seat not in lineup.roles and lineup is not WATCHING:
             lineup = self.state.current
         role = lineup.role(seat)
         handle = self.handles[role.policy]
-        waiting = seat in lineup.roles and team != lineup.learning_team
+        waiting = seat in lineup.roles and team != lineup.learning_team and lineup.serial > FIRST_TRIAL
         return lineup.serial, handle, handle if role.learns else NOBODY, waiting
 
     def _forget(self, lost: np.ndarray) -> None:

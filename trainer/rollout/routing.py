@@ -20,6 +20,7 @@ class BatchRouting(NamedTuple):
     previous_action_slots: Rows  # the slots of those
     previous: np.ndarray | None  # each entry's last stored row, where the slots have forgotten it
     waiting: int  # how many decisions are the waiting team's
+    refereed: int  # how many are in the referee's games
     by_policy: dict[int, Rows]
     by_storage: dict[int, Rows]
 

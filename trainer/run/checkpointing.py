@@ -12,8 +12,10 @@ from trainer.errors import TrainerError, one_line
 from trainer.export.model import export_weights
 from trainer.observer import Observer
 from trainer.run.behaviors import BehaviorRegistry
+from trainer.run.champion_files import Champion, ChampionFiles
 from trainer.run.learner.proxy import Saved
 from trainer.run.plan import RunPlan
+from trainer.run.refereeing import Refereeing
 from trainer.spec import Weights
 from trainer.store.archive import write_snapshot
 from trainer.store.checkpoints import Checkpoint, readable_checkpoints, write_checkpoint
@@ -32,13 +34,26 @@ _UNATTENDED_WAIT_S = 10
 
 
 class Checkpointer:
-    def __init__(self, plan: RunPlan, registry: BehaviorRegistry, observer: Observer, stop: Event) -> None:
+    def __init__(
+        self, plan: RunPlan, registry: BehaviorRegistry, refereeing: Refereeing, observer: Observer, stop: Event
+    ) -> None:
         self.plan, self.registry, self.observer, self.stop = plan, registry, observer, stop
         self.last_asked = time.monotonic()
         stored = plan.checkpoint.manifest.behaviors if plan.checkpoint else {}
         self.steps = {name: entry.step for name, entry in stored.items() if entry.step}  # as last saved
         self._kept: list[Checkpoint] | None = None
         self._gave_up_waiting = False
+        self._refereeing, self._champions = refereeing, ChampionFiles(plan.folder, refereeing)
+        self._crowned: dict[str, str] = dict(refereeing.referee.champions)
+
+    def export_champions(self) -> Future[None] | None:
+        """A new champion is written at once, and not only with the next checkpoint."""
+        if self._crowned == self._refereeing.referee.champions:
+            return None
+        self._crowned = dict(self._refereeing.referee.champions)
+        return self.registry.thread.submit(
+            partial(self._champions.write, self._champions.crowned(), list(self.registry.main))
+        )
 
     def save(
         self, status: Mapping[str, Any], curriculum: dict[str, Any], milestones: Collection[str], final_models: bool
@@ -66,17 +81,26 @@ class Checkpointer:
             settings=self.plan.settings.to_plain(),
             behaviors=entries,
             league=controller.state(),
+            referee=self._refereeing.state(),
             curriculum=curriculum,
             status=dict(status),
         )
         ghosts = [
-            (b, ghost.name, ghost.contents) for b, ghost in controller.ghosts() if not isinstance(ghost.contents, bytes)
+            (b, ghost.name, ghost.contents)
+            for b, ghost in self.registry.league.ghosts()
+            if not isinstance(ghost.contents, bytes)
         ]
         saves = {name: handle.learner.save() for name, handle in handles.items()}
-        return self.registry.thread.submit(lambda: self._write(manifest, saves, ghosts, final_models))
+        crowned = self._champions.crowned()
+        return self.registry.thread.submit(lambda: self._write(manifest, saves, ghosts, crowned, final_models))
 
     def _write(
-        self, manifest: Manifest, saves: Mapping[str, Future[Saved]], ghosts: list[Pushed], final: bool
+        self,
+        manifest: Manifest,
+        saves: Mapping[str, Future[Saved]],
+        ghosts: list[Pushed],
+        crowned: Mapping[str, Champion],
+        final: bool,
     ) -> Checkpoint:
         folder, failures = self.plan.folder, []
         keep = {name: entry.settings["keep_checkpoints"] for name, entry in manifest.behaviors.items()}
@@ -108,8 +132,8 @@ class Checkpointer:
                 f"cannot write a checkpoint to {folder.path}: {why_not_written(error)}.\n"
                 + (self._losses(manifest) if last else advice)
             ) from error
-        for name, state in states.items():
-            export = partial(self._export, name, manifest.behaviors[name], state, final)
+        exports = [partial(self._export, name, manifest, state, final) for name, state in states.items()]
+        for export in (*exports, partial(self._champions.write, crowned, list(states))):
             try:
                 self._with_room(export, partial(make_room, folder, keep, False)) if last else export()
             except TrainerError as error:
@@ -125,7 +149,8 @@ class Checkpointer:
             self.observer.warn(failure)
         return checkpoint
 
-    def _export(self, name: str, entry: BehaviorEntry, state: Weights, final: bool) -> None:
+    def _export(self, name: str, manifest: Manifest, state: Weights, final: bool) -> None:
+        entry = manifest.behaviors[name]
         step = entry.step
         try:
             model = export_weights(entry.policy_spec(), release_weights(state))
@@ -136,6 +161,8 @@ class Checkpointer:
                 f"{held}Try again with `trainer export`."
             ) from error
         write_models(self.plan.folder, name, step, model, final)
+        if manifest.status["behaviors"][name]["champion"] and not manifest.champion(name):
+            self._champions.write_model(name, model, list(manifest.behaviors))
 
     def _with_room(self, write: Callable[[], Result], remove_spares: Callable[[], None]) -> Result:
         """No save follows the last one. On a full disk it removes spare files, then waits for the user to make room."""

@@ -8,6 +8,7 @@ from typing import Any
 from mlagents_envs.base_env import BehaviorSpec
 
 from ghost.controller import GhostController, Rules
+from ghost.ladder import Ladder
 from ghost.lineup import LIVE, Role, Seat
 from ghost.results import Results, shared_outcome
 from ghost.snapshot import BadPush, Ghost
@@ -58,6 +59,7 @@ class League:
     ) -> None:
         self.workers, self.observer = workers, observer
         self.controller = GhostController(seed)
+        self.ladder = Ladder()  # the referee's
         self.behavior_specs: dict[str, BehaviorSpec] = {}
         self._open: Callable[[str], ModelSource] = lambda name: open_source(
             name, results_dir, observer.warn, allowed_code
@@ -86,6 +88,9 @@ class League:
         self._patience[handle.behavior] = min(handle.settings.self_play.team_change, handle.settings.max_steps // 4)
         if handle.finished:
             self.controller.finish(handle.behavior)
+
+    def ghosts(self) -> list[tuple[str, Ghost]]:
+        return [*self.ladder.ghosts(), *self.controller.ghosts()]
 
     def roles(self) -> dict[Seat, Role]:
         """As they are really played: a swap reaches an agent only with its next episode."""
@@ -224,15 +229,16 @@ class League:
                 "End a game with +1 and -1, and a draw with 0; or set self_play's `result` or `draw_margin`."
             )
 
-    def sync(self) -> None:
-        """Sends the workers new ghosts, then the lineup that may name them, then word of those that have left."""
-        ghosts = {(behavior, ghost.name): ghost for behavior, ghost in self.controller.ghosts()}
+    def sync(self, send_trials: Callable[[], None] = lambda: None) -> None:
+        """Sends the workers new ghosts, then the lineups that may name them, then word of those that have left."""
+        ghosts = {(behavior, ghost.name): ghost for behavior, ghost in self.ghosts()}
         for key, ghost in ghosts.items():
             if self._pushed.get(key) is not ghost:
                 self.workers.send(Push(*key, ghost.contents))
         if self.controller.lineup.serial != self._published:
             self._published = self.controller.lineup.serial
             self.workers.send(SetLineup(self.controller.lineup))
+        send_trials()
         for key in self._pushed.keys() - ghosts.keys():
             self.workers.send(RemovePolicy(*key))
         self._pushed = ghosts

@@ -21,12 +21,16 @@ from trainer.run.learner.thread import LearnerThread
 from trainer.run.monitor.monitor import Monitor
 from trainer.run.monitor.run_log import RunLog
 from trainer.run.plan import RunPlan
+from trainer.run.playoff import Playoff
+from trainer.run.refereeing import Refereeing
 from trainer.store.checkpoints import Checkpoint
 from trainer.worker.group import WorkerGroup
 from trainer.worker.messages import JoinRequest, Report, StepCounts, Throttle
 
 _STATUS_EVERY_S = 0.25
 _ONE_TEAM_STEPS = 2000
+# A longer run is saved first, so that a kill during the play-off costs nothing.
+_SAVE_BEFORE_PLAYOFF_S = 60
 
 
 class TrainingLoop:
@@ -41,20 +45,23 @@ class TrainingLoop:
             workers, plan.seed, settings.checkpoint_settings.results_dir, plan.launch.allow_code, observer
         )
         self.registry = BehaviorRegistry(plan, self.thread, self.league, observer)
+        self.refereeing = Refereeing(self.registry.main, self.league, observer)
         self.run_log = RunLog(plan, observer)
-        self.monitor = Monitor(plan, self.registry, curriculum, workers, self.run_log, observer)
-        self.checkpointer = Checkpointer(plan, self.registry, observer, stop)
+        self.monitor = Monitor(plan, self.registry, self.refereeing, curriculum, self.run_log, observer)
+        self.checkpointer = Checkpointer(plan, self.registry, self.refereeing, observer, stop)
         if plan.checkpoint:
             self.registry.restore(plan.checkpoint)
+            self.refereeing.restore(plan.checkpoint)
         self.monitor.send_parameters()
         self.status = self.monitor.status()
         self._first_steps = self._steps()
-        self._saves: list[Future[Checkpoint]] = []
+        self._saves: list[Future[Any]] = []
         self._milestones: set[str] = set()
         self._calls: SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = SimpleQueue()
         self._throttle = self._status_at = 0.0
         self._first_game_at: float | None = None
         self._told_one_team = False
+        self._flat_looks: list[int] | None = [] if plan.launch.stop_when_flat else None
 
     def run(self) -> dict[str, Any]:
         try:
@@ -65,6 +72,7 @@ class TrainingLoop:
                 self._housekeeping()
             if not self.stop.is_set():
                 self._learn_the_rest()
+                self._play_off()
         except BaseException:
             try:
                 self._end("failed")
@@ -121,6 +129,8 @@ class TrainingLoop:
         self.monitor.absorb(report)
         for behavior, counts in report.counts_by_behavior:
             self._count(self.registry.main[behavior], counts)
+        self.refereeing.absorb(report)
+        self.refereeing.update()
         self.league.sync()
         if (spent := report.seconds.game + report.seconds.acting) > 0:
             self.thread.games_are_waiting = report.seconds.learning > 1.5 * spent
@@ -188,6 +198,11 @@ class TrainingLoop:
             save = self.save(self._milestones)
             self._milestones = set()
             self.monitor.seconds.saving += self._wait_for(save) if self.thread.serial else 0.0
+        if not self._saves and (export := self.checkpointer.export_champions()):
+            self._saves.append(export)
+            self.monitor.seconds.saving += self._wait_for(export) if self.thread.serial else 0.0
+        if self._flat_looks is not None and self.registry.teams:
+            self._stop_when_flat(self._flat_looks)
         with suppress(Empty):
             task, future = self._calls.get_nowait()
             try:
@@ -223,13 +238,49 @@ class TrainingLoop:
             self._absorb(report)
         self.thread.games_are_waiting = True
         self._learn()
-        self.workers.close()
+        if not self.refereeing.share:
+            self.workers.close()
         for handle in self.registry.main.values():
             while handle.update or (handle.is_due and not self.stop.is_set()):
                 if not handle.update:
                     handle.submit()
                 self.monitor.seconds.learning += self._wait_for(handle.update)
                 self._collect(handle)
+
+    def _stop_when_flat(self, looks: list[int]) -> None:
+        """It takes two challengers in a row that have not gained."""
+        refereeing, handles = self.refereeing, self.registry.main.values()
+        if not refereeing.share:
+            self.observer.warn("--stop-when-flat needs self-play and its referee, so this run goes on to max_steps.")
+            self._flat_looks = None
+        elif not all(map(refereeing.has_stopped_gaining, refereeing.handles)):
+            looks.clear()
+        elif not looks:
+            looks.append(len(refereeing.referee.ladder.entrants))
+        elif len(refereeing.referee.ladder.entrants) > looks[0] + 1:
+            self._flat_looks = None
+            for handle in handles:
+                handle.wind_down()
+            ends = ", ".join(f"{handle.behavior} at step {handle.last_step:,}" for handle in handles)
+            self.observer.notice(f"The run has stopped gaining. Its schedules are brought to their end: {ends}.")
+
+    def _play_off(self) -> None:
+        if self.stop.is_set() or not (self.refereeing.share and self.workers.games and self.league.controller.seats):
+            return
+        if self.monitor.run_seconds > _SAVE_BEFORE_PLAYOFF_S:
+            self.save(final_models=True)
+        self.observer.notice("Training is over, and the last candidates play off. Ctrl+C skips that.")
+        playoff = Playoff(self.refereeing, self.monitor.run_seconds)
+        try:
+            while not (self.stop.is_set() or playoff.is_complete or playoff.is_idle) and self.workers.games:
+                for report in self._poll():
+                    report.tell(self.observer)
+                    self.workers.admit(report, self._accept)
+                    playoff.absorb(report)
+                self._housekeeping()
+        except TrainerError as error:  # The run has had all its steps, and a game's failure must not undo that.
+            self.observer.warn(f"the play-off ended early: {error}")
+        self.refereeing.end_playoff(playoff.is_complete)
 
     def _end(self, state: str) -> None:
         self.thread.interrupted = True
@@ -246,3 +297,4 @@ class TrainingLoop:
             self.workers.close()
             self.thread.close()
             self.status = self.monitor.status()
+            self.observer.progress(self.status)

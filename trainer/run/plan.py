@@ -12,15 +12,17 @@ from trainer.store.folder import RunFolder
 
 @dataclass(frozen=True)
 class LaunchOptions:
-    """How this one start is run and reached. None of it is stored, so a run may resume in another way."""
+    """How this one start is run and reached. None of it binds a later start, so a run may resume in another way."""
 
     step: int | None = None  # rewind to this one
+    stop_when_flat: bool = False
     ray: str | None = None
     workers: int = 1
     control_host: str = "127.0.0.1"
     control_port: int = 0
     tls_cert: Path | None = None
     tls_key: Path | None = None
+    dashboard_port: int | None = None
     metrics_port: int | None = None
     allow_code: frozenset[str] = frozenset()
     lessons: Mapping[str, Any] = field(default_factory=dict)  # another run's curriculum, for a new run to start at

@@ -13,12 +13,13 @@ from trainer.config.settings import Settings
 from trainer.errors import SpecMismatch, TrainerError
 from trainer.models.compatibility import require_compatible_settings, settings_to_resume
 from trainer.models.init_source import check_init_sources
-from trainer.models.resolve import build_model
+from trainer.models.resolve import best_model, build_model
 from trainer.observer import Observer
 from trainer.run.curriculum import Curriculum
 from trainer.run.folder_checks import require_valid_run_id, writable
 from trainer.run.plan import LaunchOptions, RunPlan
 from trainer.store.checkpoints import Checkpoint, find_checkpoint, readable_checkpoints, stored_status
+from trainer.store.files import write_output
 from trainer.store.folder import RunFolder
 from trainer.store.models import held_step, write_models
 from trainer.unity.executable import player_command
@@ -65,7 +66,8 @@ def train(settings: Settings, launch: LaunchOptions, stop: threading.Event, obse
         stack.enter_context(writable(folder, settings.checkpoint_settings, observer))
         checkpoint = _checkpoint_to_resume(settings, launch, folder, observer)
         if checkpoint and launch.step is None and _is_finished(checkpoint, settings, observer):
-            return _finished_already(folder, checkpoint, launch)
+            observer.progress(status := _finished_already(folder, checkpoint, launch))
+            return status
         plan = RunPlan(settings, launch, folder, seed, checkpoint)
         curriculum = Curriculum(settings, seed)
         curriculum.restore(checkpoint.manifest.curriculum if checkpoint else launch.lessons)
@@ -140,6 +142,11 @@ def _finished_already(folder: RunFolder, checkpoint: Checkpoint, launch: LaunchO
     for behavior, entry in checkpoint.manifest.behaviors.items():
         if held_step(folder, behavior) != entry.step:
             write_models(folder, behavior, entry.step, build_model(checkpoint, behavior, launch.allow_code), True)
+        best = folder.best_model(behavior, checkpoint.manifest.behaviors)
+        if checkpoint.manifest.status["behaviors"][behavior].get("champion"):
+            model = best_model(checkpoint, behavior, launch.allow_code, lambda text: None).data
+            if not (best.is_file() and best.read_bytes() == model):
+                write_output(best, model)
     return stored_status(checkpoint) | {"state": "finished"}
 
 

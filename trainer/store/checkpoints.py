@@ -81,7 +81,14 @@ class Checkpoint:
 def stored_status(checkpoint: Checkpoint) -> dict[str, Any]:
     """The run's status when it was saved, less what holds only while it runs."""
     status = checkpoint.manifest.status
-    idle = {name: entry | {"steps_per_second": 0.0, "eta_seconds": None} for name, entry in status["behaviors"].items()}
+    unmeasured = {"verdict": None, "progress": None, "champion": None}  # Format 1 had no referee.
+    idle = {
+        name: unmeasured | entry | {"steps_per_second": 0.0, "eta_seconds": None}
+        for name, entry in status["behaviors"].items()
+    }
+    for name, entry in idle.items():
+        if entry["champion"]:  # The run may have been moved since.
+            entry["champion"] = entry["champion"] | {"path": str(checkpoint.folder.best_model(name, idle))}
     state = status["state"] if status["state"] in ("finished", "failed") else "stopped"
     return status | {"state": state, "games": 0, "behaviors": idle}
 

@@ -6,7 +6,7 @@ import re
 import shutil
 import time
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
@@ -162,6 +162,12 @@ class RunFolder:
     def model(self, behavior: str, step: int | None = None) -> Path:
         name = self.name_of(behavior)
         return self.path / (f"{name}.onnx" if step is None else f"{name}/{name}-{step}.onnx")
+
+    def best_model(self, behavior: str, behaviors: Iterable[str]) -> Path:
+        """It moves into the behaviour's folder where another of `behaviors` has that name for its own model."""
+        path = self.path / f"{self.name_of(behavior)}-best.onnx"
+        is_taken = any(_folded(self.model(other).name) == _folded(path.name) for other in behaviors)
+        return self.behavior(behavior) / path.name if is_taken else path
 
     @contextmanager
     def locked(self) -> Iterator[None]:

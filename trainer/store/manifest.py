@@ -65,6 +65,7 @@ class Manifest(BaseModel):
     settings: dict[str, Any]
     behaviors: dict[str, BehaviorEntry]
     league: dict[str, Any]
+    referee: dict[str, Any] = {}
     curriculum: dict[str, Any]
     status: dict[str, Any]
     hashes: dict[str, str] = {}
@@ -72,6 +73,17 @@ class Manifest(BaseModel):
     def snapshots(self, behavior: str | None = None) -> list[Snapshot]:
         pools = self.league["pools"].items()
         return [Snapshot(owner, **ghost) for owner, pool in pools if behavior in (None, owner) for ghost in pool]
+
+    def ladder(self) -> list[Snapshot]:
+        """The referee's policies, the champions among them."""
+        entrants = [self.referee["entrants"][int(key)] for key in self.referee.get("rungs", ())]
+        return [Snapshot(b, name, "ladder", e["steps"][b]) for e in entrants for b, name in e["ghosts"].items()]
+
+    def champion(self, behavior: str) -> Snapshot | None:
+        if (key := self.referee.get("champions", {}).get(behavior)) is None:
+            return None
+        entrant = self.referee["entrants"][int(key)]
+        return Snapshot(behavior, entrant["ghosts"][behavior], "ladder", entrant["steps"][behavior])
 
     def encode(self) -> bytes:
         body = json.loads(json.dumps(self.model_dump(), allow_nan=False))

@@ -24,7 +24,7 @@ OLD_DEFAULTS: Mapping[int, Mapping[type, Mapping[str, Any]]] = {
         BehaviorSettings: {"recipe": "mlagents", "bluffing": False, "board": None},
         OnPolicyHyperparameters: {"max_grad_norm": None, "normalize_returns": False, "log_barrier": 0.0},
         MagnetSettings: {"span": 0.0, "strength_end": None},
-        SelfPlaySettings: {"relative_margin": False},
+        SelfPlaySettings: {"relative_margin": False, "referee_share": 0.0},
         NetworkSpec: {"board": None},
     },
 }

@@ -26,11 +26,11 @@ def held_step(folder: RunFolder, behavior: str) -> int | None:
     return None
 
 
-def describe_model(folder: RunFolder, behavior: str, step: int) -> str:
+def describe_model(folder: RunFolder, behavior: str, step: int, role: str = "The model for Unity") -> str:
     """Says what BEHAVIOR.onnx holds, for a behaviour that has reached `step`."""
     final, held = folder.model(behavior), held_step(folder, behavior)
     if held == step:
-        return f"The model for Unity is {final}"
+        return f"{role} is {final}"
     if held is not None:
         text = f"{final} holds step {held:,}, not step {step:,}."
     else:

@@ -22,7 +22,11 @@ def _models(folder: RunFolder, checkpoints: list[Checkpoint]) -> set[Path]:
 
 
 def _snapshots(folder: RunFolder, checkpoints: list[Checkpoint]) -> set[Path]:
-    return {snapshot_path(folder, s.behavior, s.name) for c in checkpoints for s in c.manifest.snapshots()}
+    return {
+        snapshot_path(folder, s.behavior, s.name)
+        for c in checkpoints
+        for s in (*c.manifest.snapshots(), *c.manifest.ladder())
+    }
 
 
 def prune(

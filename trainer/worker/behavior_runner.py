@@ -58,9 +58,15 @@ class BehaviorRunner:
         )
         stats = agents.episode_stats
         counts = StepCounts(
-            agents.decisions, agents.waiting_decisions, steps, rows, drain(stats.episodes), stats.changed_rewards
+            agents.decisions,
+            agents.waiting_decisions,
+            steps,
+            rows,
+            drain(stats.episodes),
+            stats.changed_rewards,
+            agents.refereed_decisions,
         )
-        agents.decisions = agents.waiting_decisions = stats.changed_rewards = 0
+        agents.decisions = agents.waiting_decisions = agents.refereed_decisions = stats.changed_rewards = 0
         for storage in storages.values():
             storage.closed = storage.appended = 0
         return counts

@@ -82,6 +82,22 @@ class SetLineup:
 
 
 @dataclass(frozen=True)
+class SetTrials:
+    """The referee's games: their lineups, how often each is to be played, and their share of all games."""
+
+    lineups: dict[int, Lineup]
+    weights: dict[int, float]
+    share: float
+
+
+@dataclass(frozen=True)
+class GrantTrials:
+    """The next games are the referee's, up to this many episodes of agents."""
+
+    episodes: float
+
+
+@dataclass(frozen=True)
 class SetParameters:
     frames: bytes
 
@@ -104,7 +120,19 @@ class JoinReply:
     refusal: str | None = None
 
 
-Command = AddBehavior | Push | RemovePolicy | StopLearning | SetLineup | SetParameters | Reset | Throttle | JoinReply
+Command = (
+    AddBehavior
+    | Push
+    | RemovePolicy
+    | StopLearning
+    | SetLineup
+    | SetTrials
+    | GrantTrials
+    | SetParameters
+    | Reset
+    | Throttle
+    | JoinReply
+)
 
 
 class BehaviorInfo(NamedTuple):
@@ -143,6 +171,7 @@ class StepCounts:
     rows: dict[str, int]  # gathered, whether or not their segments have closed
     episodes: Episodes | None
     changed_rewards: int = 0
+    refereed: int = 0  # decisions in the referee's games, which `decisions` leaves out
 
 
 @dataclass
@@ -153,6 +182,9 @@ class Report:
     rollouts: list[RolloutMessage] = field(default_factory=list)
     counts_by_behavior: list[tuple[str, StepCounts]] = field(default_factory=list)
     results: Results = field(default_factory=Results)
+    trials: dict[int, Results] = field(default_factory=dict)  # the referee's games, by lineup
+    episodes: int = 0  # of agents in self-play
+    refereed: int = 0  # how many of them were followed by one of the referee's
     stats: list[Stat] = field(default_factory=list)
     invitation: str | None = None  # how to connect, where a person is to start the game
     notices: list[str] = field(default_factory=list)

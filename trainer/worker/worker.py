@@ -2,16 +2,17 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import numpy as np
 
-from ghost.results import judge
+from ghost.results import Endings, Results, judge
 from trainer.errors import TrainerError
 from trainer.rollout.agent_runner import WATCHING, WorkerState
 from trainer.rollout.episode_stats import drain
 from trainer.rollout.storage import RolloutStorage
+from trainer.rollout.trials import FIRST_TRIAL
 from trainer.spec import StepBatch
 from trainer.unity.codec import Part
 from trainer.unity.server import Game, Joined, Left, Request
@@ -33,6 +34,17 @@ _BURST_S = 0.05
 def _is_launched(game: Game) -> bool:
     """Anyone may call on a player's port, but the player is there first."""
     return game.listener.launched and next(iter(list(game.listener.games.values())), game) is game
+
+
+def _by_trial(endings: dict[str, Endings]) -> Iterator[tuple[int | None, dict[str, Endings]]]:
+    """Those of each of the referee's lineups, and under None all others."""
+    trials = {behavior: np.minimum(ended.lineup, FIRST_TRIAL + 1) for behavior, ended in endings.items()}
+    for serial in sorted({serial for serials in trials.values() for serial in serials.tolist()}):
+        rows = {behavior: chosen for behavior, serials in trials.items() if (chosen := serials == serial).any()}
+        part = {
+            behavior: Endings(*(column[chosen] for column in endings[behavior])) for behavior, chosen in rows.items()
+        }
+        yield serial if serial <= FIRST_TRIAL else None, part
 
 
 class Worker:
@@ -218,6 +230,11 @@ class Worker:
                 del runner.agents.storages[runner.agents.handles[command.name]]
             case messages.SetLineup():
                 self.state.current = self.state.lineups[command.lineup.serial] = command.lineup
+            case messages.SetTrials():
+                self.state.lineups |= command.lineups
+                self.state.trials.set_trials(command.weights, command.share)
+            case messages.GrantTrials():
+                self.state.trials.owed = command.episodes
             case messages.SetParameters():
                 self.server.parameters = command.frames
             case messages.Reset():
@@ -253,7 +270,12 @@ class Worker:
             runner.agents.broken_off = 0
         if endings:
             margins = {behavior: self.runners[behavior].draw_margin(ended) for behavior, ended in endings.items()}
-            judge(endings, margins, self.state.lineups, seats, report.results)
+            for serial, part in _by_trial(endings):
+                results = report.results if serial is None else report.trials.setdefault(serial, Results())
+                judge(part, margins, self.state.lineups, seats, results)
+        trials = self.state.trials
+        report.episodes, report.refereed = report.episodes + trials.episodes, report.refereed + trials.refereed
+        trials.episodes = trials.refereed = 0
         self._release_unused(report)
         report.seconds.acting += time.monotonic() - began
 
@@ -269,7 +291,8 @@ class Worker:
         """Lets go of lineups, and of retired ghosts, once no episode uses them."""
         in_use = {serial for runner in self.runners.values() for serial in runner.agents.lineups_in_use()}
         report.lineups_in_use = in_use
-        kept = in_use | {WATCHING.serial, *sorted(self.state.lineups)[-_RECENT_LINEUPS:]}
+        recent = [serial for serial in sorted(self.state.lineups)[-_RECENT_LINEUPS:] if serial > FIRST_TRIAL]
+        kept = in_use | {WATCHING.serial, *self.state.trials.weights, *recent}
         self.state.lineups = {serial: lineup for serial, lineup in self.state.lineups.items() if serial in kept}
         for behavior, runner in self.runners.items():
             if runner.retired:

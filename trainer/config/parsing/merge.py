@@ -46,7 +46,7 @@ def _suited_to(behavior: Any, base: Mapping[str, Any]) -> Mapping[str, Any]:
         return base
     kept = set(hyperparameters_of(behavior["trainer_type"]).model_fields)
     if str(behavior["trainer_type"]).lower() == "poca":
-        kept.remove("shared_critic")
+        kept.remove("shared_critic")  # It changes what POCA's critic values, so it is never inherited.
     return {**base, "hyperparameters": {key: value for key, value in learning.items() if key in kept}}
 
 

@@ -76,11 +76,7 @@ class BehaviorSettings(Section):
     @field_validator("hyperparameters", mode="before")
     @classmethod
     def _fit_the_algorithm(cls, raw: Any, info: ValidationInfo) -> Section:
-        trainer_type = info.data.get("trainer_type")
-        chosen = hyperparameters_of(trainer_type).model_validate(raw)
-        if trainer_type == "poca" and getattr(chosen, "shared_critic", False):
-            raise ValueError("has shared_critic, which only ppo offers: POCA's critic sees the whole group")
-        return chosen
+        return hyperparameters_of(info.data.get("trainer_type")).model_validate(raw)
 
     @field_validator("network_settings")
     @classmethod

@@ -36,7 +36,9 @@ class OnPolicyHyperparameters(Section):
     epsilon: float = setting(0.2, "How far each action's probability ratio may move before it is clipped.", ge=0)
     lambd: float = setting(0.95, "The lambda of GAE and TD(lambda).", ge=0, le=1)
     num_epoch: int = setting(3, "Passes over the rows in each update.", ge=1)
-    shared_critic: bool = setting(False, "Put the value heads on the actor's body (ppo only).")
+    shared_critic: bool = setting(
+        False, "Put the value heads on the actor's body. POCA's critic then values only the group's reward."
+    )
     learning_rate_schedule: Schedule = setting("linear", "With linear, the rate falls to 1e-10 at max_steps.")
     beta_schedule: Schedule = derived(
         lambda above: above.get("learning_rate_schedule"),

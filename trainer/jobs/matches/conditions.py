@@ -8,6 +8,8 @@ from trainer.config.settings import Sampler, Settings
 from trainer.models.resolve import ModelSource
 from trainer.observer import Observer
 from trainer.run.curriculum import Curriculum
+from trainer.run.start import choose_seed
+from trainer.run.stored_settings import settings_for_playing
 from trainer.store.checkpoints import Checkpoint
 
 _GAME_SETTINGS = {
@@ -16,7 +18,17 @@ _GAME_SETTINGS = {
 }
 
 
-def by_precedence(sources: Iterable[ModelSource]) -> dict[str, Checkpoint]:
+def shared_conditions(
+    sources: Iterable[ModelSource], overrides: Overrides, observer: Observer
+) -> tuple[Settings, dict[str, Sampler]]:
+    """The settings and the environment parameters under which these models meet."""
+    runs = _by_precedence(sources)
+    settings = settings_for_playing(next(iter(runs.values()), None), overrides, observer)
+    _name_conflicting_settings(runs, overrides, observer)
+    return settings, _shared_parameters(runs, choose_seed(settings), observer)
+
+
+def _by_precedence(sources: Iterable[ModelSource]) -> dict[str, Checkpoint]:
     """The stored runs among the players. The model with the most steps comes first, and decides conflicts."""
     ranked = sorted(sources, key=lambda source: (-max(m.step or 0 for m in source.models.values()), source.name))
     return {source.name: source.checkpoint for source in ranked if source.checkpoint}
@@ -33,7 +45,7 @@ def describe_sampler(sampler: Sampler) -> str:
     return numbers if sampler.sampler_type == "constant" else f"{sampler.sampler_type}({numbers})"
 
 
-def shared_parameters(runs: Mapping[str, Checkpoint], seed: int, observer: Observer) -> dict[str, Sampler]:
+def _shared_parameters(runs: Mapping[str, Checkpoint], seed: int, observer: Observer) -> dict[str, Sampler]:
     """Every run's parameters, at the lessons that it had reached."""
     reached = {}
     for name, checkpoint in runs.items():
@@ -52,7 +64,7 @@ def shared_parameters(runs: Mapping[str, Checkpoint], seed: int, observer: Obser
     return chosen
 
 
-def name_conflicting_settings(runs: Mapping[str, Checkpoint], overrides: Overrides, observer: Observer) -> None:
+def _name_conflicting_settings(runs: Mapping[str, Checkpoint], overrides: Overrides, observer: Observer) -> None:
     """Those of the first run are used, unless a flag settles them."""
     facts: dict[str, dict[str, Any]] = {}
     for name, checkpoint in runs.items():

@@ -1,15 +1,18 @@
-"""Plays contestants against each other in every seat, and counts the results."""
+"""The one match runner: plays contestants against each other in every seat, and counts the results."""
 
+import time
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import combinations
 from math import ceil, sqrt
 from threading import Event
-from typing import Any, NamedTuple
+from typing import Any
 
+from ghost.evidence import Estimate, Evidence, Matchup, Tally
 from ghost.lineup import SCRIPTED, Lineup, Role, Seat
-from ghost.records import Payoff, Record
+from ghost.records import Record
 from ghost.results import Results, Side
 from trainer.config.settings import Sampler, Settings
 from trainer.errors import TrainerError
@@ -23,6 +26,9 @@ from trainer.worker.messages import BehaviorInfo, JoinRequest, Push, Script, Set
 _IDLE = Role("idle", False)
 # An agent that vanishes without an ending never finishes its game, so the wait for the last ones has a bound.
 _IDLE_GAMES_PER_GAME, _IDLE_GAMES = 5, 2000
+_PROGRESS_EVERY_S = 10.0
+
+Pair = tuple[str, str]  # of policy names
 
 
 @dataclass(frozen=True)
@@ -34,105 +40,129 @@ class Contestant:
     script: Script | None = None
 
 
-class Matchup(NamedTuple):
-    """`first` plays `team`, and `second` all others. Both are policy names."""
-
-    first: str
-    second: str
-    team: int
-
-
 class Tournament:
+    """The games stay connected between calls of `play`, so that an editor needs Play pressed only once."""
+
     def __init__(
-        self,
-        workers: WorkerGroup,
-        settings: Settings,
-        contestants: Sequence[Contestant],
-        games: int,
-        deterministic: bool,
+        self, workers: WorkerGroup, settings: Settings, deterministic: bool, stop: Event, observer: Observer
     ) -> None:
-        self.workers, self.settings, self.games, self.deterministic = workers, settings, games, deterministic
-        # The order of play follows the names, so that a seed gives the same games in whatever order they were given.
-        order = sorted(range(len(contestants)), key=lambda k: contestants[k].name)
-        self.contestants = {f"contestant {order.index(k)}": contestant for k, contestant in enumerate(contestants)}
+        self.workers, self.settings, self.deterministic, self.observer = workers, settings, deterministic, observer
+        self.contestants: dict[str, Contestant] = {}  # by policy name
         self.seats: list[Seat] = []
-        self.records: dict[Matchup, Record] = defaultdict(Record)
-        self.payoffs: dict[Matchup, Payoff] = defaultdict(Payoff)
-        self._behavior_infos: dict[str, BehaviorInfo] = {}
-        self._pairs: dict[tuple[str, str], list[Matchup]] = {}
-        self._to_play: deque[Matchup] = deque()
-        self._serial = 0
-        self._counted_serials: set[int] = set()
-        self._idle_games = 0.0
+        self.behaviors: dict[str, BehaviorInfo] = {}
+        self.evidence = Evidence()
+        self._reports = reports(workers, self._accept, settings, stop, observer)
+        self._pairs: dict[Pair, list[Matchup]] = {}
+        self._to_play: deque[Matchup] | None = None  # until the pairs of a call of `play` are scheduled
+        self._serial, self._counted_serials = 0, set[int]()
+        self._idle_games, self._has_seen_a_game = 0.0, False
+        self._told_at = time.monotonic()
 
-    def accept(self, join: JoinRequest) -> None:
-        for info in join.behaviors:
-            self._meet(info)
+    @property
+    def teams(self) -> list[int]:
+        return sorted({seat.team for seat in self.seats})
 
-    def _meet(self, info: BehaviorInfo) -> None:
-        if info.behavior not in self._behavior_infos:
-            self._behavior_infos[info.behavior] = info
-            self._add_behavior(info)
-        if new := [seat for team in info.teams if (seat := Seat(info.behavior, team)) not in self.seats]:
-            # Games so far lacked a side, so the count starts again.
-            self.seats += new
-            self._pairs, self._to_play, self._idle_games = {}, deque(), 0.0
-            self.records.clear()
-            self.payoffs.clear()
-            self._line_up(None)
+    def add(self, *contestants: Contestant) -> list[str]:
+        """Returns their policy names, which follow their own, so that a seed's games do not depend on their order."""
+        order, first = sorted(range(len(contestants)), key=lambda k: contestants[k].name), len(self.contestants)
+        added = {f"contestant {first + order.index(k)}": contestant for k, contestant in enumerate(contestants)}
+        self.contestants |= added
+        for info in self.behaviors.values():
+            self._push(info, added)
+        return list(added)
 
-    def record(self, results: Results) -> None:
-        for (side, rival, outcome), games in results.games.items():
-            self._idle_games += games * (side.policy == _IDLE.policy)
-            for matchup, sign in self._matchups(side, rival):
-                self.records[matchup].add(sign * outcome, games)
-        for (side, rival), payoff in results.payoffs.items():
-            for matchup, sign in self._matchups(side, rival):
-                self.payoffs[matchup].merge(payoff, sign)
-        if not self._pairs:
-            if self._idle_games:  # A game has ended, so every team has shown itself.
-                self._schedule()
-        elif self._to_play and self.records[matchup := self._to_play[0]].games >= self._quota(matchup):
-            self._to_play.popleft()
-            self._line_up(self._to_play[0] if self._to_play else None)
+    def play(self, pairs: Sequence[Pair], games: int, until: Callable[[], bool] = lambda: False) -> bool:
+        """Until each pair has had `games` games in all. Returns False if it was stopped first.
 
-    def is_over(self, lineups_in_use: set[int]) -> bool:
-        """Games under way are played out: leaving them would favour whoever wins the short ones."""
-        if not self._pairs or self._to_play:
-            return False
-        patience = _IDLE_GAMES + _IDLE_GAMES_PER_GAME * sum(record.games for record in self.records.values())
-        return not lineups_in_use & self._counted_serials or self._idle_games > patience
+        Games under way are played out: leaving them would favour whoever wins the short ones.
+        """
+        self._to_play = None
+        for report in self._reports:
+            self._record(report.results)
+            if self._to_play is None and self._has_seen_a_game:  # Every team has shown itself by then.
+                self._schedule(pairs)
+            if self._to_play is None:
+                continue
+            self._advance(games, until)
+            self._tell_progress(pairs, games)
+            if not self._to_play and report.lineups_in_use is not None:
+                patience = _IDLE_GAMES + _IDLE_GAMES_PER_GAME * self.evidence.games
+                if not report.lineups_in_use & self._counted_serials or self._idle_games > patience:
+                    return True
+        return False
+
+    def estimates(self) -> dict[Pair, Estimate]:
+        """By stakes where they vary."""
+        signed = {pair: [(matchup, 1) for matchup in matchups] for pair, matchups in self._pairs.items()}
+        stake = self.evidence.stake
+        return {pair: found for pair, own in signed.items() if (found := self.evidence.estimate(own, stake))}
+
+    def row(self, pair: Pair) -> dict[str, Any] | None:
+        """In a scene with one team, the pair's first player against the scene."""
+        first, second = self._as_played(pair)[0]
+        tallies = {matchup.team: self._tally(matchup) for matchup in self._pairs.get((first, second), ())}
+        if not (played := {team: tally for team, tally in tallies.items() if tally.record.games}):
+            return None
+        names = {"first": self.name(first), "second": self.name(second)}
+        seats = [{"team": team, **counts(tally.record)} for team, tally in played.items()]
+        return names | pooled(list(played.values())) | {"seats": seats}
 
     def table(self) -> list[dict[str, Any]]:
-        names = {policy: contestant.name for policy, contestant in self.contestants.items()} | {SCRIPTED: SCRIPTED}
-        rows = []
-        for (first, second), matchups in self._pairs.items():
-            if played := {matchup.team: self.records[matchup] for matchup in matchups if self.records[matchup].games}:
-                seats = [{"team": team, **counts(record)} for team, record in played.items()]
-                payoffs = [self.payoffs[matchup] for matchup in matchups if matchup.team in played]
-                pooled = _pooled_score(played) | _pooled_payoff(payoffs)
-                rows.append({"first": names[first], "second": names[second], **pooled, "seats": seats})
-        return rows
+        return [row for pair in self._pairs if (row := self.row(pair))]
 
-    def _matchups(self, side: Side, rival: Side) -> Iterator[tuple[Matchup, int]]:
-        """The matchup that a game counts for, and -1 if its first player was `rival`."""
-        for first, other, sign in ((side, rival, 1), (rival, side, -1)):
-            if (matchup := Matchup(first.policy, other.policy, first.team)) in self._pairs.get(matchup[:2], ()):
-                yield matchup, sign
+    def name(self, policy: str) -> str:
+        return SCRIPTED if policy == SCRIPTED else self.contestants[policy].name
 
-    def _add_behavior(self, info: BehaviorInfo) -> None:
-        self.workers.send(judged_behavior(info, self.settings, self.deterministic))
-        self.workers.send(Push(info.behavior, _IDLE.policy, None))
-        for policy, contestant in sorted(self.contestants.items()):
+    def _tally(self, matchup: Matchup) -> Tally:
+        return self.evidence.tallies.get(matchup) or Tally()
+
+    def _as_played(self, pair: Pair) -> list[Pair]:
+        if len(self.teams) == 1:
+            return [(policy, SCRIPTED) for policy in pair if policy != SCRIPTED]
+        return [pair[::-1] if pair[::-1] in self._pairs else pair]
+
+    def _accept(self, join: JoinRequest) -> None:
+        for info in join.behaviors:
+            if info.behavior not in self.behaviors:
+                self.behaviors[info.behavior] = info
+                self.workers.send(judged_behavior(info, self.settings, self.deterministic))
+                self.workers.send(Push(info.behavior, _IDLE.policy, None))
+                self._push(info, self.contestants)
+            if new := [seat for team in info.teams if (seat := Seat(info.behavior, team)) not in self.seats]:
+                # Games so far lacked a side, so the count starts again.
+                self.seats += new
+                self.evidence, self._pairs, self._to_play, self._has_seen_a_game = Evidence(), {}, None, False
+                self._line_up(None)
+
+    def _push(self, info: BehaviorInfo, contestants: Mapping[str, Contestant]) -> None:
+        for policy, contestant in sorted(contestants.items()):
             model = contestant.source and contestant.source.compatible(info.behavior, info.behavior_spec)
             if model or not contestant.source:
                 self.workers.send(Push(info.behavior, policy, model.data if model else contestant.script))
 
-    def _schedule(self) -> None:
-        teams = sorted({seat.team for seat in self.seats})
-        alone = [(policy, SCRIPTED) for policy in self.contestants]
-        for pair in combinations(self.contestants, 2) if len(teams) > 1 else alone:
-            matchups = [Matchup(*pair, team) for team in teams]
+    def _record(self, results: Results) -> None:
+        parts: dict[Matchup, Results] = defaultdict(Results)
+        for pairing, games in results.games.items():
+            self._has_seen_a_game |= pairing.side.policy == _IDLE.policy
+            self._idle_games += games * (pairing.side.policy == _IDLE.policy)
+            for matchup in self._matchups(pairing.side, pairing.rival):
+                parts[matchup].games[pairing] = games
+        for sides, payoff in results.payoffs.items():
+            for matchup in self._matchups(*sides):
+                parts[matchup].payoffs[sides] = payoff
+        for matchup, part in parts.items():
+            self.evidence.add(matchup, part)
+
+    def _matchups(self, side: Side, rival: Side) -> Iterator[Matchup]:
+        """Those that a game counts for."""
+        for first, other in ((side, rival), (rival, side)):
+            if (matchup := Matchup(first.policy, other.policy, first.team)) in self._pairs.get(matchup[:2], ()):
+                yield matchup
+
+    def _schedule(self, pairs: Sequence[Pair]) -> None:
+        played = list(dict.fromkeys(each for pair in pairs for each in self._as_played(pair)))
+        for pair in played:
+            matchups = [Matchup(*pair, team) for team in self.teams]
             self._pairs[pair] = [matchup for matchup in matchups if self._mismatch(matchup) is None]
             if not self._pairs[pair] and (mismatch := self._mismatch(matchups[0])):
                 raise mismatch
@@ -140,18 +170,32 @@ class Tournament:
         def place(matchup: Matchup) -> tuple[list[str], list[str]]:
             return sorted(matchup[:2]), [role.policy for _, role in sorted(self._roles(matchup).items())]
 
-        self._to_play += sorted((matchup for matchups in self._pairs.values() for matchup in matchups), key=place)
-        self._line_up(self._to_play[0])
+        self._to_play = deque(sorted((matchup for pair in played for matchup in self._pairs[pair]), key=place))
+        self._idle_games = 0.0
+        self._line_up(self._to_play[0] if self._to_play else None)
+
+    def _advance(self, games: int, until: Callable[[], bool]) -> None:
+        waiting = self._to_play or deque()
+        before = len(waiting)
+        while waiting and self._tally(waiting[0]).record.games >= ceil(games / len(self._pairs[waiting[0][:2]])):
+            waiting.popleft()
+        if waiting and until():
+            waiting.clear()
+        if len(waiting) < before:
+            self._line_up(waiting[0] if waiting else None)
+
+    def _tell_progress(self, pairs: Sequence[Pair], games: int) -> None:
+        if time.monotonic() - self._told_at > _PROGRESS_EVERY_S:
+            self._told_at, rows = time.monotonic(), [self.row(pair) for pair in pairs]
+            done = sum(min(games, row["games"]) for row in rows if row)
+            self.observer.notice(f"Played {done:,.0f} of {games * len(pairs):,} games.")
 
     def _mismatch(self, matchup: Matchup) -> TrainerError | None:
         for seat, role in self._roles(matchup).items():
-            source, spec = (self.contestants[role.policy].source, self._behavior_infos[seat.behavior].behavior_spec)
+            source, spec = (self.contestants[role.policy].source, self.behaviors[seat.behavior].behavior_spec)
             if source and not source.compatible(seat.behavior, spec):
                 return source.mismatch(seat.behavior, spec)
         return None
-
-    def _quota(self, matchup: Matchup) -> int:
-        return ceil(self.games / len(self._pairs[matchup.first, matchup.second]))
 
     def _roles(self, matchup: Matchup) -> dict[Seat, Role]:
         return {
@@ -165,38 +209,35 @@ class Tournament:
         self.workers.send(SetLineup(Lineup(self._serial, roles, default=_IDLE)))
 
 
-def _pooled_score(seats: dict[int, Record]) -> dict[str, Any]:
-    """Each seat weighs the same in the score, however many games it got."""
-    records = list(seats.values())
+def pooled(seats: Sequence[Tally]) -> dict[str, Any]:
+    """Each seat weighs the same in the score and the payoff, however many games it got."""
+    records, payoffs = [seat.record for seat in seats], [seat.payoff for seat in seats]
     total = Record(*(sum(column) for column in zip(*(vars(record).values() for record in records), strict=True)))
     score = sum(record.score for record in records) / len(records)
     worth = len(records) ** 2 / sum(1 / record.games for record in records)
     interval = Record(wins=score * worth, losses=(1 - score) * worth).interval()
-    return counts(total) | {"score": round(score, 4), "interval": [round(bound, 4) for bound in interval]}
+    mean = sum(payoff.mean for payoff in payoffs) / len(seats)
+    margin = 1.96 * sqrt(sum(payoff.variance_of_mean for payoff in payoffs)) / len(seats)
+    return counts(total) | {
+        "score": round(score, 4),
+        "interval": [round(bound, 4) for bound in interval],
+        "payoff": round(mean, 6),
+        "payoff_interval": [round(mean - margin, 6), round(mean + margin, 6)],
+    }
 
 
-def _pooled_payoff(seats: Sequence[Payoff]) -> dict[str, Any]:
-    mean = sum(seat.mean for seat in seats) / len(seats)
-    margin = 1.96 * sqrt(sum(seat.variance_of_mean for seat in seats)) / len(seats)
-    return {"payoff": round(mean, 6), "payoff_interval": [round(mean - margin, 6), round(mean + margin, 6)]}
-
-
-def play_tournament(
-    settings: Settings,
-    parameters: Mapping[str, Sampler],
-    contestants: Sequence[Contestant],
-    games: int,
-    deterministic: bool,
-    stop: Event,
-    observer: Observer,
-) -> list[dict[str, Any]]:
-    """A row for each pair, from at least `games` games unless it is stopped."""
+@contextmanager
+def open_tournament(
+    settings: Settings, parameters: Mapping[str, Sampler], deterministic: bool, stop: Event, observer: Observer
+) -> Iterator[Tournament]:
     with playing(settings, parameters, observer, restart=True) as workers:
-        tournament = Tournament(workers, settings, contestants, games, deterministic)
-        for report in reports(workers, tournament.accept, settings, stop, observer):
-            tournament.record(report.results)
-            if report.lineups_in_use is not None and tournament.is_over(report.lineups_in_use):
-                break
-        if len({seat.team for seat in tournament.seats}) > 2:
-            observer.notice("In each row the player has one seat, and its rival all others. Swap them for the reverse.")
-        return tournament.table()
+        yield Tournament(workers, settings, deterministic, stop, observer)
+
+
+def round_robin(tournament: Tournament, contestants: Sequence[Contestant], games: int) -> list[dict[str, Any]]:
+    """A row for each pair, from at least `games` games unless it is stopped."""
+    tournament.play(list(combinations(tournament.add(*contestants), 2)), games)
+    if len(tournament.teams) > 2:
+        text = "In each row the player has one seat, and its rival all others. Swap them for the reverse."
+        tournament.observer.notice(text)
+    return tournament.table()

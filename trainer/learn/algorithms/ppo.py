@@ -4,10 +4,12 @@ Rows may come from the policy before the last update, so the objective is decoup
 around the policy at the update's start, times a capped importance weight. Both are per action component, as ML-Agents
 clips, and value targets get no correction. POCA's critic pools by attention where the paper has self-attention, and a
 dead agent takes a teammate's return. The magnet is that of magnetic mirror descent (Sokota et al. 2023).
+
+POCA with a shared critic values each agent's rewards as PPO does. The group's critic then sees only the group's reward,
+and adds what PPO lacks: a dead agent's share of what its group wins later, and a baseline for its mates' actions.
 """
 
 from copy import deepcopy
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -17,25 +19,25 @@ from torch import Tensor
 from trainer.config.schedules import EPSILON_END, scheduled
 from trainer.config.settings import MagnetSettings, OnPolicyHyperparameters
 from trainer.experience import NO_ROW, Rollout
+from trainer.learn.algorithms.value_estimates import CriticEstimates, shared_estimates
 from trainer.learn.data.minibatches import Batch, gather, normalized, to_device
 from trainer.learn.data.on_policy_buffer import ActorInputs, OnPolicyBuffer
 from trainer.learn.learner import Learner, OnProgress, ema_update
 from trainer.learn.losses import clipped_squared_error, clipped_surrogate, squared_error
 from trainer.learn.optimizer import Adam
-from trainer.learn.returns import discounted_sums, lambda_returns, standardized
+from trainer.learn.returns import discounted_sums, standardized
 from trainer.learn.rewards.base import Stats
 from trainer.learn.setup import Setup
 from trainer.nets.actor import Actor
 from trainer.nets.critics import Critic, GroupIndex
 from trainer.nets.distributions import Distribution, distribution, divergence, entropy, log_barrier, log_prob
-from trainer.nets.layers import Memory, Sequences, value_head
+from trainer.nets.layers import Dense, Sequences, value_head
 
 # Rows from an older policy are weighed by how much likelier the current one makes them, up to this much.
 _MAX_IMPORTANCE_WEIGHT = 2.0
 # An update usually moves the policy by a KL under 0.01. After one that moved it further than this, a second step on
 # older rows would overshoot, so the ratio is clipped around the policy that played them, as in plain PPO.
 _STALE_KL = 0.02
-_REMEMBERED_TRAJECTORIES = 65_536
 
 
 class Targets(NamedTuple):
@@ -44,7 +46,8 @@ class Targets(NamedTuple):
     log_prob: Tensor  # under the policy as the update begins, around which the ratio is clipped
     advantage: Tensor  # [rows, components]
     returns: Tensor  # [rows, signals]
-    baseline: Tensor  # [rows, signals]
+    baseline: Tensor  # [rows, signals of the group's critic]
+    group_returns: Tensor  # the same
     magnet: Distribution | None
 
 
@@ -70,15 +73,18 @@ class Coefficients(NamedTuple):
 
 class Minibatch(NamedTuple):
     actor: ActorInputs
-    critic: tuple[list[Tensor], GroupIndex | None, Sequences | None]
+    critic: tuple[list[Tensor], GroupIndex | None, Sequences | None] | None
     targets: Targets
 
 
-def select(buffer: OnPolicyBuffer, batch: Batch, targets: Targets, critic_memory: Tensor | None) -> Minibatch:
+def select(
+    buffer: OnPolicyBuffer, batch: Batch, targets: Targets, critic_memory: Tensor | None, with_critic: bool = True
+) -> Minibatch:
     actor, index = buffer.for_actor(batch), batch.index
-    log_probs, advantage, returns, baseline = (column.index_select(0, index) for column in targets[:4])
-    chosen = Targets(log_probs, advantage, returns, baseline, targets.magnet.rows(index) if targets.magnet else None)
-    return Minibatch(actor, (*buffer.for_critic(batch.rows, actor.obs), batch.sequences(critic_memory)), chosen)
+    log_probs, advantage, returns, baseline, group = (column.index_select(0, index) for column in targets[:5])
+    magnet = targets.magnet.rows(index) if targets.magnet else None
+    critic = (*buffer.for_critic(batch.rows, actor.obs), batch.sequences(critic_memory)) if with_critic else None
+    return Minibatch(actor, critic, Targets(log_probs, advantage, returns, baseline, group, magnet))
 
 
 def evaluate(actor: Actor, inputs: ActorInputs) -> tuple[Distribution, Tensor, Tensor]:
@@ -94,9 +100,17 @@ class Ppo(Learner):
         assert isinstance(self.settings.hyperparameters, OnPolicyHyperparameters)
         self.hparams = self.settings.hyperparameters
         self.grouped = self.settings.uses_groups
-        self.critic = None if self.hparams.shared_critic else Critic(self.spec, list(self.rewarded), self.grouped)
-        self.add_network("critic", self.critic or value_head(self.actor.width, [(name, 1) for name in self.rewarded]))
-        trained = [(n, p) for n, p in self.networks.named_parameters() if n.startswith(("actor.", "critic."))]
+        self.critic: Critic | None = None
+        self.head: Dense | None = None
+        if self.hparams.shared_critic:
+            self.head = value_head(self.actor.width, [(name, 1) for name in self.rewarded])
+            self.add_network("critic", self.head)
+        if not self.head or (self.grouped and "extrinsic" in self.rewarded):
+            self.critic = Critic(self.spec, ["extrinsic"] if self.head else list(self.rewarded), self.grouped)
+            self.add_network("group_critic" if self.head else "critic", self.critic)
+        self._critic_estimates = self.critic and CriticEstimates(self.critic, self.grouped, self.device)
+        owners = ("actor.", "critic.", "group_critic.")
+        trained = [(name, p) for name, p in self.networks.named_parameters() if name.startswith(owners)]
         self.optimizers["policy"] = Adam(trained, self.hparams.max_grad_norm)
         if self.hparams.normalize_returns:
             self.counters |= {name: torch.zeros((), dtype=torch.float64) for name in ("return_squares", "return_count")}
@@ -104,7 +118,6 @@ class Ppo(Learner):
         if self.magnet:
             self.add_network("magnet", self.magnet)
         self.sequences_per_batch = max(1, self.hparams.batch_size // self.sequence_length)
-        self._open_memories: dict[int, Tensor] = {}
 
     @property
     def rows_per_update(self) -> int:
@@ -128,7 +141,9 @@ class Ppo(Learner):
         epochs = (batch for _ in range(hparams.num_epoch) for batch in buffer.shuffled(self.sequences_per_batch, rng))
         for done, batch in enumerate(epochs):
             on_progress(prepared + (1 - prepared) * done / batches)
-            loss, stats = self.loss(select(buffer, batch, targets, critic_memory), weights)
+            # Beside a shared critic, the group's is most of the cost and learns enough from one epoch.
+            with_critic = bool(self.critic) and (not self.head or done % hparams.num_epoch == 0)
+            loss, stats = self.loss(select(buffer, batch, targets, critic_memory, with_critic), weights)
             self.optimizers["policy"].minimize(loss, rate)
             self.record_stats(stats)
             if self.signals:
@@ -142,16 +157,19 @@ class Ppo(Learner):
         """A pure function of the minibatch and the weights."""
         targets = minibatch.targets
         policy, log_probs, features = evaluate(self.actor, minibatch.actor)
-        estimates = self.critic(*minibatch.critic) if self.critic else self.networks["critic"](features)[None]
+        estimates = self.critic(*minibatch.critic) if self.critic and minibatch.critic else None
+        values = self.networks["critic"](features) if self.head or estimates is None else estimates[0]
         policy_loss = clipped_surrogate(log_probs - targets.log_prob, targets.advantage, weights.epsilon)
-        value_loss = squared_error(estimates[0], targets.returns)
+        value_loss = squared_error(values, targets.returns)
         stats = {"Losses/Policy Loss": policy_loss.abs(), "Losses/Value Loss": value_loss}
         stats["Policy/Entropy"] = entropy(policy).mean()
         loss = policy_loss + 0.5 * value_loss - weights.beta * stats["Policy/Entropy"]
         if weights.barrier and (branches := self.spec.actions.discrete_branches):
             loss = loss + weights.barrier * log_barrier(policy, minibatch.actor.action_mask, branches).mean()
-        if self.grouped:
-            error = clipped_squared_error(estimates[1], targets.baseline, targets.returns, weights.epsilon)
+        if self.grouped and estimates is not None:
+            if self.head:
+                loss = loss + 0.5 * squared_error(estimates[0], targets.group_returns)
+            error = clipped_squared_error(estimates[1], targets.baseline, targets.group_returns, weights.epsilon)
             loss, stats["Losses/Baseline Loss"] = loss + 0.25 * error, error
         if targets.magnet:
             stats["Policy/Magnet KL"] = divergence(policy, targets.magnet).mean()
@@ -162,7 +180,7 @@ class Ppo(Learner):
     def targets(self, buffer: OnPolicyBuffer, on_progress: OnProgress) -> tuple[Targets, Tensor | None]:
         """Also returns the critic's memory before each row."""
         rollout, steps = buffer.rollout, buffer.steps
-        estimates, critic_memory = self._estimates(buffer, lambda done: on_progress(done / 2))
+        own, estimates, critic_memory = self._estimates(buffer, lambda done: on_progress(done / 2))
         proximal = torch.zeros_like(buffer.log_prob)
         rewards = {name: torch.zeros(len(rollout), device=self.device) for name in self.signals}
         columns = (buffer.continuous, buffer.continuous, buffer.action_mask)
@@ -178,22 +196,36 @@ class Ppo(Learner):
             for name, signal in self.signals.items():
                 rewards[name][batch.index] = signal.reward(buffer.for_signals(batch.index))
 
-        values, baseline = estimates[0].cpu().numpy(), estimates[-1].cpu().numpy()
-        returns = np.zeros_like(values)
+        values, baseline = own[0].cpu().numpy(), own[-1].cpu().numpy().copy()
+        returns = group_returns = np.zeros_like(values)
         episodes = np.count_nonzero(rollout.done[rollout.next[steps]])
         for k, (name, signal_settings) in enumerate(self.rewarded.items()):
             reward = rewards[name].cpu().numpy() if name in rewards else signal_settings.strength * buffer.extrinsic
-            scale = 1.0 if name in rewards else self._return_scale(buffer, reward, signal_settings.gamma)
-            terminated = buffer.terminated & (not self.is_non_episodic(name))
-            # A learned reward is each agent's own, so it is not inherited.
-            rows = slice(None) if name in rewards else buffer.return_rows
-            following, continues, gamma = rollout.next[rows], buffer.continues[rows], signal_settings.gamma
-            returns[:, k] = lambda_returns(
-                reward[rows] / scale, values[:, k], following, terminated, continues, gamma, self.hparams.lambd
-            )
-            tag = f"Policy/{name.capitalize()}"
-            self.record_stats({f"{tag} Value Estimate": scale * float(values[steps, k].mean())})
+            gamma, tag = signal_settings.gamma, f"Policy/{name.capitalize()}"
             self.record_stats({f"{tag} Reward": float(reward[steps].sum() / episodes)} if episodes else {})
+            scale = 1.0 if name in rewards else self._return_scale(buffer, reward, gamma)
+            reward = reward / scale
+            if self.head and self.critic and name == "extrinsic":
+                group_value, group_baseline = estimates[:, :, 0].cpu().numpy()
+                paid = signal_settings.strength * rollout.group_reward / scale
+                group = buffer.returns(paid, group_value, gamma, self.hparams.lambd, pooled=True)
+                outlived = buffer.return_rows != np.arange(len(rollout))
+                reward, group_returns = (
+                    np.where(outlived, reward - paid + group, reward),
+                    group[:, None].astype(np.float32),
+                )
+                baseline[:, k] += group_baseline - group_value
+            # A learned reward is each agent's own, so it is not inherited.
+            returns[:, k] = buffer.returns(
+                reward,
+                values[:, k],
+                gamma,
+                self.hparams.lambd,
+                not self.head,
+                name not in rewards,
+                self.is_non_episodic(name),
+            )
+            self.record_stats({f"{tag} Value Estimate": scale * float(values[steps, k].mean())})
             self.record_stats(
                 {f"{tag} Baseline Estimate": scale * float(baseline[steps, k].mean())} if self.grouped else {}
             )
@@ -203,7 +235,23 @@ class Ppo(Learner):
             proximal = buffer.log_prob
         weight = (proximal - buffer.log_prob).exp().clamp(max=_MAX_IMPORTANCE_WEIGHT)
         weighted = to_device(advantage, self.device)[:, None] * weight
-        return Targets(proximal, weighted, to_device(returns, self.device), estimates[-1], magnet), critic_memory
+        for_own, for_group = to_device(returns, self.device), to_device(group_returns, self.device)
+        return Targets(proximal, weighted, for_own, estimates[-1], for_group, magnet), critic_memory
+
+    def _estimates(self, buffer: OnPolicyBuffer, on_progress: OnProgress) -> tuple[Tensor, Tensor, Tensor | None]:
+        """Those for each agent's advantage, those of the last critic, and that critic's memory."""
+        size = max(256, self.hparams.batch_size)
+        if self._critic_estimates is None:
+            assert self.head
+            own = shared_estimates(self.actor, self.head, buffer, size, on_progress)
+            return own, own, None
+        estimates, memory = self._critic_estimates(buffer, size, on_progress)
+        own = (
+            shared_estimates(self.actor, self.head, buffer, size, lambda _: on_progress(1.0))
+            if self.head
+            else estimates
+        )
+        return own, estimates, memory
 
     def _return_scale(self, buffer: OnPolicyBuffer, reward: np.ndarray, gamma: float) -> float:
         """The root mean square of the discounted rewards to each segment's end, over the whole run."""
@@ -213,54 +261,3 @@ class Ppo(Learner):
         self.counters["return_squares"] += float(sums @ sums)
         self.counters["return_count"] += len(sums)
         return float((self.counters["return_squares"] / self.counters["return_count"]).sqrt()) or 1.0
-
-    def _estimates(self, buffer: OnPolicyBuffer, on_progress: OnProgress) -> tuple[Tensor, Tensor | None]:
-        """[streams, rows, signals], and with memory the critic's own before each row."""
-        rows, size = buffer.valued_rows(), max(256, self.hparams.batch_size)
-        memory = self.critic.memory if self.critic else None
-        head = self.critic.head if self.critic else self.networks["critic"]
-        width = self.spec.network.hidden_units if memory else len(self.rewarded)
-        found = torch.zeros(1 + self.grouped, len(buffer.rollout), width, device=self.device)
-        for start in range(0, len(rows), size):
-            on_progress(start / len(rows))
-            index = to_device(rows[start : start + size], self.device)
-            obs = gather(buffer.normalized, index)
-            if self.critic:
-                features = self.critic.features(*buffer.for_critic(rows[start : start + size], obs))
-            else:
-                features = self.actor.body(obs)
-                features = (
-                    self.actor.memory.step(features, buffer.memory[index])[0] if self.actor.memory else features
-                )[None]
-            found[:, index] = features if memory else head(features)
-        if memory is None:
-            return found, None
-        hidden, before = self._unroll(memory, found, rows, buffer.rollout)
-        return head(hidden), before
-
-    def _unroll(self, cell: Memory, features: Tensor, rows: np.ndarray, rollout: Rollout) -> tuple[Tensor, Tensor]:
-        """Steps the critic's memory along all trajectories at once, going on from where the last rollout left each."""
-        trajectories, trajectory_id = np.unique(rollout.trajectory_id[rows], return_inverse=True)
-        state = features.new_zeros(len(features), len(trajectories), 2 * cell.hidden_size)
-        for k, name in enumerate(trajectories.tolist()):
-            if name in self._open_memories:
-                state[:, k] = self._open_memories.pop(name)
-        carried = state.clone()  # Rows that are not steps come again in the next rollout.
-        first_index = np.full(len(trajectories), np.iinfo(np.int64).max)
-        np.minimum.at(first_index, trajectory_id, rollout.step_index[rows])
-        depth = rollout.step_index[rows] - first_index[trajectory_id]
-        before = features.new_zeros(*features.shape[:2], state.shape[2])
-        hidden = features.new_zeros(*features.shape[:2], cell.hidden_size)
-        for level in np.split(np.argsort(depth, kind="stable"), np.cumsum(np.bincount(depth))[:-1]):
-            index, owner, is_step = (
-                to_device(x, self.device) for x in (rows[level], trajectory_id[level], rollout.is_step[rows[level]])
-            )
-            before[:, index] = state[:, owner]
-            stepped = cell.step(features[:, index].flatten(0, 1), before[:, index].flatten(0, 1))
-            hidden[:, index], after = (x.unflatten(0, (len(features), len(level))) for x in stepped)
-            state[:, owner], carried[:, owner[is_step]] = after, after[:, is_step]
-        for k in np.setdiff1d(trajectory_id, trajectory_id[rollout.done[rows]]).tolist():
-            self._open_memories[int(trajectories[k])] = carried[:, k].nan_to_num()
-        for name in list(islice(self._open_memories, max(0, len(self._open_memories) - _REMEMBERED_TRAJECTORIES))):
-            del self._open_memories[name]
-        return hidden, before

@@ -1,6 +1,7 @@
 """A rollout made ready for one on-policy update."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from trainer.config.settings import BehaviorSettings
 from trainer.experience import NO_ROW, Rollout
 from trainer.learn.data.minibatches import Batch, gather, minibatches, sequences_from, to_device
 from trainer.learn.data.poca_groups import Groups
+from trainer.learn.returns import lambda_returns
 from trainer.learn.rewards.base import Steps
 from trainer.nets.critics import GroupIndex
 from trainer.nets.distributions import action_features, game_range
@@ -48,11 +50,12 @@ class OnPolicyBuffer:
         self.return_rows = np.arange(len(rollout))
         if self.groups:
             self.return_rows = self.groups.return_rows(rollout)
-            self.terminated = self.groups.all_terminated(self.terminated)
-            self.extrinsic += self.groups.teammates_reward
+            if not getattr(settings.hyperparameters, "shared_critic", False):
+                self.extrinsic += self.groups.teammates_reward
         sent = game_range(self.continuous, spec.squashed)
         self._actions = sent, self.discrete, spec.actions.discrete_branches
 
+    @cached_property
     def valued_rows(self) -> np.ndarray:
         """The rows whose values the steps' returns need, with group mates side by side."""
         following, used = self.rollout.next, self.rollout.is_step.copy()
@@ -64,6 +67,22 @@ class OnPolicyBuffer:
             reached = link[reached]
         rows = np.unique(np.r_[np.flatnonzero(used), following[used], following[self.return_rows[used]]])
         return rows[np.argsort(self.groups.timestep[rows], kind="stable")] if self.groups else rows
+
+    def returns(
+        self,
+        reward: np.ndarray,
+        values: np.ndarray,
+        gamma: float,
+        lambd: float,
+        pooled: bool,
+        inherited: bool = True,
+        non_episodic: bool = False,
+    ) -> np.ndarray:
+        """TD(lambda) targets. `pooled` ones end only with the group, and if `inherited` follow a survivor's rewards."""
+        terminated = self.groups.all_terminated(self.terminated) if self.groups and pooled else self.terminated
+        rows = self.return_rows if pooled and inherited else slice(None)
+        following, continues = self.rollout.next[rows], self.continues[rows]
+        return lambda_returns(reward[rows], values, following, terminated & (not non_episodic), continues, gamma, lambd)
 
     def in_order(self, size: int) -> Iterator[Batch]:
         for start in range(0, len(self.sequence_rows), size):

@@ -13,6 +13,7 @@ from trainer.worker.messages import Push, RolloutMessage, StopLearning
 _UNDONE_IN_A_ROW = 5
 # A buffer may fill with fewer rows than the last one did, and the games would then freeze until the update ends.
 _THROTTLED_SHARE = 0.9
+_WIND_DOWN_SHARE, _WIND_DOWN_UPDATES = 0.2, 8
 
 
 class LearnerHandle:
@@ -23,6 +24,7 @@ class LearnerHandle:
         self.spec, self.settings = learner.setup.spec, learner.setup.settings
         self.weights, self.version, _ = learner.published
         self.weights_step = self._update_step = step  # the steps that `weights` have learned from
+        self.last_step, self._wind_down_from = self.settings.max_steps, 0
         self.stopped = self.finished
         self.update: Future[Published] | None = None
         rows, horizon = learner.rows_per_update // workers.size, self.settings.time_horizon
@@ -32,7 +34,7 @@ class LearnerHandle:
 
     @property
     def finished(self) -> bool:
-        return self.step >= self.settings.max_steps
+        return self.step >= self.last_step
 
     @property
     def is_due(self) -> bool:
@@ -40,12 +42,21 @@ class LearnerHandle:
         filled = sum(message.filled for message in self._messages)
         if self.stopped:
             enough = min(self.learner.rows_per_update + 1, self.settings.hyperparameters.batch_size)
-            return filled >= enough and self._buffer_start() < self.settings.max_steps
+            return filled >= enough and self._buffer_start() < self.last_step
         return filled > self.learner.rows_per_update
 
     def _buffer_start(self) -> int:
         """Schedules go by this step. At the buffer's end, the last update would have a learning rate of zero."""
         return max(0, self.step - sum(message.rollout.steps for message in self._messages))
+
+    def wind_down(self) -> None:
+        """Ends the run early, with what is left of the schedules run through first."""
+        steps = max(int(_WIND_DOWN_SHARE * self.step), _WIND_DOWN_UPDATES * self.learner.rows_per_update)
+        self._wind_down_from, self.last_step = self.step, min(self.last_step, self.step + steps)
+
+    def _schedule_step(self, step: int) -> int:
+        start, end = self._wind_down_from, self.settings.max_steps
+        return step if step <= start else start + (step - start) * (end - start) // max(1, self.last_step - start)
 
     def publish(self) -> None:
         self.workers.send(
@@ -66,7 +77,8 @@ class LearnerHandle:
         self.publish()
 
     def submit(self) -> None:
-        self.update = self.learner.update([message.rollout for message in self._messages], self._buffer_start())
+        step = self._schedule_step(self._buffer_start())
+        self.update = self.learner.update([message.rollout for message in self._messages], step)
         self._update_step, self._messages = self.step, []
         self._rows_expected, self._rows_gathered = max(self._rows_gathered, 1), 0
 

@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from math import inf
 from typing import Any
 
 from ghost.lineup import LIVE
@@ -12,13 +13,13 @@ from trainer.run.curriculum import Curriculum
 from trainer.run.learner.handle import LearnerHandle
 from trainer.run.learner.thread import gpu_advice
 from trainer.run.monitor.run_log import RunLog
-from trainer.run.monitor.status import ThroughputMeter, league_status, opponent_label
+from trainer.run.monitor.status import ThroughputMeter, league_status, opponent_label, referee_status
 from trainer.run.monitor.summary_stats import SummaryStats
 from trainer.run.plan import RunPlan
+from trainer.run.refereeing import Refereeing
 from trainer.store.archive import label_of
 from trainer.store.history import RATING, RATING_MARGIN
 from trainer.unity.side_channel import parameter_frames
-from trainer.worker.group import WorkerGroup
 from trainer.worker.messages import Report, Reset, SetParameters
 from trainer.worker.timing import Seconds
 
@@ -30,15 +31,19 @@ class Monitor:
         self,
         plan: RunPlan,
         registry: BehaviorRegistry,
+        refereeing: Refereeing,
         curriculum: Curriculum,
-        workers: WorkerGroup,
         run_log: RunLog,
         observer: Observer,
     ) -> None:
-        self.plan, self.registry, self.curriculum, self.workers = plan, registry, curriculum, workers
+        self.plan, self.registry, self.curriculum, self.workers = plan, registry, curriculum, registry.workers
+        self.refereeing = refereeing
         self.run_log, self.observer, self.controller = run_log, observer, registry.league.controller
         self.metrics: dict[str, SummaryStats] = defaultdict(SummaryStats)
-        self.seconds = Seconds()
+        stored: dict[str, Any] = plan.checkpoint.manifest.status if plan.checkpoint else {"seconds": 0.0, "time": {}}
+        self._earlier_seconds: float = stored.get("total_seconds", stored["seconds"])
+        busy = stored.get("busy_seconds", stored["seconds"])
+        self.seconds = Seconds(**{part: share * busy for part, share in stored["time"].items()})
         self.state = "waiting"
         self._began, self._gpu_advice = time.monotonic(), gpu_advice(registry.thread.device)
         self._speeds: dict[str, ThroughputMeter] = defaultdict(ThroughputMeter)
@@ -46,6 +51,11 @@ class Monitor:
         self._rated_at = -_STEPS_PER_RATING
         self._owed: dict[tuple[str, int], float] = defaultdict(float)
         self._has_lessons = any(len(p.curriculum) > 1 for p in plan.settings.environment_parameters.values())
+
+    @property
+    def run_seconds(self) -> float:
+        """Over all starts."""
+        return self._earlier_seconds + time.monotonic() - self._began
 
     def absorb(self, report: Report) -> None:
         self.seconds.add(report.seconds, 1 / self.workers.active)
@@ -81,6 +91,8 @@ class Monitor:
         if entry["rating"] is not None:
             scalars |= {RATING: entry["rating"], RATING_MARGIN: entry["rating_margin"]}
             scalars |= {"Self-play/Pool": entry["pool"], "Self-play/Unrated Games": status["unrated_games"]}
+        if progress := entry["progress"]:
+            scalars["Self-play/Progress"] = progress["score"]
         self.run_log.summary(behavior, step, scalars, histograms)
         self.observer.summary(behavior, scalars, status)
 
@@ -91,8 +103,12 @@ class Monitor:
             "state": self.state,
             "games": self.workers.games,
             "seconds": round(time.monotonic() - self._began, 1),
+            "total_seconds": round(self.run_seconds, 1),
+            "busy_seconds": round(sum(vars(self.seconds).values()), 1),
             "time": self.seconds.shares(),
+            "refereed_share": round(self.refereeing.refereed / max(1, self.refereeing.episodes), 4),
             "advice": self.seconds.advice(settings.env_settings.env_path is not None, self._gpu_advice),
+            "dashboard_port": self.plan.launch.dashboard_port,
             "time_scale": settings.engine_settings.time_scale,
             "learning_team": self.controller.learning_team,
             "unrated_games": round(self.controller.standings.unrated),
@@ -105,7 +121,7 @@ class Monitor:
 
     def _behavior_status(self, handle: LearnerHandle) -> dict[str, Any]:
         speed = self._speeds[handle.behavior].read(handle.step, self.state != "waiting" and self.state != "paused")
-        left = max(0, handle.settings.max_steps - handle.step)
+        left = max(0, handle.last_step - handle.step)
         reward = self.metrics[handle.behavior].recent_reward
         return {
             "step": handle.step,
@@ -115,7 +131,16 @@ class Monitor:
             "eta_seconds": round(left / speed) if speed else None,
             "reward": None if reward is None else round(reward, 4),
             **league_status(self.registry.league, handle.behavior),
+            **referee_status(
+                self.refereeing, handle.behavior, self.plan.folder.best_model(handle.behavior, self.registry.main)
+            ),
         }
+
+    def _least_rating(self, behavior: str) -> float:
+        """What the evidence vouches for, from the games of training or from the referee's."""
+        rating, rules = self.controller.standings.rating(behavior), self.registry.main[behavior].settings.self_play
+        gain = self.refereeing.referee.findings.get(behavior, {}).get("least_gain", -inf)
+        return float(max(rating.value - rating.margin, rules.initial_elo + gain if rules else -inf))
 
     def _curve(self, behavior: str, rival: str, policy: str) -> str:
         """Opponents that never change get a curve each; the others share one."""
@@ -128,9 +153,7 @@ class Monitor:
         steps = sum(handle.step for handle in handles.values())
         if steps - self._rated_at >= _STEPS_PER_RATING:
             self._rated_at = steps
-            self._ratings = {
-                name: self.controller.standings.rating(name).value for name in handles if name in self.controller
-            }
+            self._ratings = {name: self._least_rating(name) for name in handles if name in self.controller}
         done = {name: handle.step / max(1, handle.settings.max_steps) for name, handle in handles.items()}
         if changes := self.curriculum.advance(done, self._ratings):
             for change in changes:

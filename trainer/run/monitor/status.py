@@ -2,12 +2,15 @@
 
 import time
 from collections import deque
+from pathlib import Path
 from typing import Any
 
 from ghost.lineup import LIVE, Seat
 from ghost.records import Record
+from ghost.verdicts import UNKNOWN
 from trainer.run.league import League
-from trainer.store.archive import short_name
+from trainer.run.refereeing import Refereeing
+from trainer.store.archive import label_of, short_name
 
 _SPEED_WINDOW_S = 30.0
 
@@ -69,3 +72,20 @@ def league_status(league: League, behavior: str) -> dict[str, Any]:
             {"team": team, **counts(record)} for (owner, team), record in standings.by_seat.items() if owner == behavior
         ],
     }
+
+
+def referee_status(refereeing: Refereeing, behavior: str, best_model: Path) -> dict[str, Any]:
+    found, champion = refereeing.referee.findings.get(behavior, {}), refereeing.champion(behavior)
+    if not (champion or (refereeing.share and behavior in refereeing.handles)):
+        return {"verdict": None, "progress": None, "champion": None}
+    is_average = bool(champion and label_of(champion.name) == "average")
+    shipped = {"path": str(best_model), "step": champion and champion.step, "is_average": is_average}
+    empty: dict[str, Any] = {
+        "verdict": UNKNOWN,
+        "evidence": "",
+        "progress": None,
+        "strengths": [],
+        "meetings": [],
+        "pinned": [],
+    }
+    return {key: found.get(key, value) for key, value in empty.items()} | {"champion": shipped}

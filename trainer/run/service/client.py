@@ -11,6 +11,7 @@ import grpc
 
 from trainer.errors import TrainerError
 from trainer.filetypes import describe_file
+from trainer.store.checkpoints import Warn, find_checkpoint, stored_status
 from trainer.store.folder import RunFolder
 from trainer.unity.generated import control_pb2 as api
 from trainer.unity.generated.control_pb2_grpc import ControlStub
@@ -116,3 +117,10 @@ class LiveRun:
             return grpc.insecure_channel(self.address, options)
         credentials = grpc.ssl_channel_credentials(read_pem(self.certificate, "--ca-cert"))
         return grpc.secure_channel(self.address, credentials, options)
+
+
+def current_status(folder: RunFolder, warn: Warn) -> dict[str, Any]:
+    """That of the live run, or else the one that it stored last."""
+    with suppress(NotLive):
+        return LiveRun.of(folder).status()
+    return stored_status(find_checkpoint(folder, warn))

@@ -82,6 +82,7 @@ behaviors:
       keep_old: 0
       pinned: []
       exploiters: null
+      referee_share: 0.09
       draw_margin: 0.05
       relative_margin: false
       result: final_reward
@@ -161,6 +162,7 @@ behaviors:
       keep_old: 0
       pinned: []
       exploiters: null
+      referee_share: 0.09
       draw_margin: 0.05
       relative_margin: false
       result: final_reward

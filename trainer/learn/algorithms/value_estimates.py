@@ -1,0 +1,81 @@
+"""A critic's estimates for a whole buffer, without gradients."""
+
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from trainer.experience import Rollout
+from trainer.learn.data.minibatches import gather, to_device
+from trainer.learn.data.on_policy_buffer import OnPolicyBuffer
+from trainer.learn.learner import OnProgress
+from trainer.nets.actor import Actor
+from trainer.nets.critics import Critic
+from trainer.nets.layers import Memory
+
+_REMEMBERED_TRAJECTORIES = 65_536
+
+
+def shared_estimates(
+    actor: Actor, head: nn.Linear, buffer: OnPolicyBuffer, size: int, on_progress: OnProgress
+) -> Tensor:
+    """[1, rows, signals], from a head on the actor's body."""
+    rows, found = buffer.valued_rows, torch.zeros(1, len(buffer.rollout), head.out_features, device=buffer.device)
+    for start in range(0, len(rows), size):
+        on_progress(start / len(rows))
+        index = to_device(rows[start : start + size], buffer.device)
+        features = actor.body(gather(buffer.normalized, index))
+        found[0, index] = head(actor.memory.step(features, buffer.memory[index])[0] if actor.memory else features)
+    return found
+
+
+class CriticEstimates:
+    """A critic of its own has a memory of its own, which is carried from one buffer to the next."""
+
+    def __init__(self, critic: Critic, grouped: bool, device: torch.device) -> None:
+        self.critic, self.streams, self.device = critic, 1 + grouped, device
+        self._open_memories: dict[int, Tensor] = {}
+
+    def __call__(self, buffer: OnPolicyBuffer, size: int, on_progress: OnProgress) -> tuple[Tensor, Tensor | None]:
+        """[streams, rows, signals], and with memory the critic's own before each row."""
+        rows, memory, head = buffer.valued_rows, self.critic.memory, self.critic.head
+        width = memory.input_size if memory else head.out_features
+        found = torch.zeros(self.streams, len(buffer.rollout), width, device=self.device)
+        for start in range(0, len(rows), size):
+            on_progress(start / len(rows))
+            index = to_device(rows[start : start + size], self.device)
+            obs = gather(buffer.normalized, index)
+            features = self.critic.features(*buffer.for_critic(rows[start : start + size], obs))
+            found[:, index] = features if memory else head(features)
+        if memory is None:
+            return found, None
+        hidden, before = self._unroll(memory, found, rows, buffer.rollout)
+        return head(hidden), before
+
+    def _unroll(self, cell: Memory, features: Tensor, rows: np.ndarray, rollout: Rollout) -> tuple[Tensor, Tensor]:
+        """Steps the critic's memory along all trajectories at once, going on from where the last rollout left each."""
+        trajectories, trajectory_id = np.unique(rollout.trajectory_id[rows], return_inverse=True)
+        state = features.new_zeros(len(features), len(trajectories), 2 * cell.hidden_size)
+        for k, name in enumerate(trajectories.tolist()):
+            if name in self._open_memories:
+                state[:, k] = self._open_memories.pop(name)
+        carried = state.clone()  # Rows that are not steps come again in the next rollout.
+        first_index = np.full(len(trajectories), np.iinfo(np.int64).max)
+        np.minimum.at(first_index, trajectory_id, rollout.step_index[rows])
+        depth = rollout.step_index[rows] - first_index[trajectory_id]
+        before = features.new_zeros(*features.shape[:2], state.shape[2])
+        hidden = features.new_zeros(*features.shape[:2], cell.hidden_size)
+        for level in np.split(np.argsort(depth, kind="stable"), np.cumsum(np.bincount(depth))[:-1]):
+            index, owner, is_step = (
+                to_device(x, self.device) for x in (rows[level], trajectory_id[level], rollout.is_step[rows[level]])
+            )
+            before[:, index] = state[:, owner]
+            stepped = cell.step(features[:, index].flatten(0, 1), before[:, index].flatten(0, 1))
+            hidden[:, index], after = (x.unflatten(0, (len(features), len(level))) for x in stepped)
+            state[:, owner], carried[:, owner[is_step]] = after, after[:, is_step]
+        for k in np.setdiff1d(trajectory_id, trajectory_id[rollout.done[rows]]).tolist():
+            self._open_memories[int(trajectories[k])] = carried[:, k].nan_to_num()
+        for name in list(islice(self._open_memories, max(0, len(self._open_memories) - _REMEMBERED_TRAJECTORIES))):
+            del self._open_memories[name]
+        return hidden, before
