@@ -38,11 +38,19 @@ GAMES = {
     "four": Game(
         "spiel:connect_four", 5_000_000, {"board": [3, 6, 7]}, ("Player.onnx", "--mcts", "100", "--deterministic")
     ),
+    # The recipe's rules were drawn up without these.
+    "pitch": Game("pitch", 100_000, {}, ("SoccerTwos.onnx", "--steps", "200")),
+    "dots": Game("spiel:dots_and_boxes", 400_000, {}, ("Player.onnx", "--mcts", "20", "--deterministic")),
+    "dice": Game("spiel:liars_dice(dice_sides=4)", 500_000, {"bluffing": True}, ("Player.onnx", "--samples", "500")),
+    **{
+        f"scaled-{units}": Game(f"python:benchmarks.scaled_soccer:{units}", 300_000, {}, ())
+        for units in ("plain", "small_rewards", "large_rewards", "large_observations")
+    },
 }
 
 
 def _run(command: list[Any], folder: Path) -> dict[str, Any]:
-    environment = os.environ | {"STANDIN_PYTHON": sys.executable}
+    environment = os.environ | {"STANDIN_PYTHON": sys.executable, "PYTHONPATH": str(Path(__file__).parent.parent)}
     done = subprocess.run([sys.executable, *map(str, command)], cwd=folder, env=environment, capture_output=True)
     if done.returncode:
         sys.exit(f"{command} failed:\n{done.stderr.decode(errors='replace')[-2000:]}")
@@ -51,7 +59,10 @@ def _run(command: list[Any], folder: Path) -> dict[str, Any]:
 
 def trial(name: str, seed: int, options: argparse.Namespace) -> float:
     game, run = GAMES[name], f"{name}-{seed}"
-    block = merge({"recipe": "auto", "max_steps": game.steps, **game.written}, options.set, BehaviorSettings)
+    base = {"recipe": "auto", **game.written}
+    if options.ordinary:
+        base = yaml.safe_load((options.standin / "configs/volley.yaml").read_bytes())["behaviors"]["Slime"]
+    block = merge(base | {"max_steps": game.steps}, options.set, BehaviorSettings)
     (options.results_dir / f"{run}.yaml").write_text(json.dumps({"default_settings": block}))
     env = [options.standin / "player", "--env-args", "--scene", game.scene] if game.judged else [game.scene]
     if options.own_client and game.scene.startswith("spiel:"):
@@ -64,7 +75,8 @@ def trial(name: str, seed: int, options: argparse.Namespace) -> float:
     if game.judged:
         result = _run([options.standin / "score.py", game.scene, *game.judged], options.results_dir / run)
     else:
-        result = _run(["-m", "trainer", "eval", run, "bot", "--games", 1000, *flags], options.results_dir)["pairs"][0]
+        rival = ["bot", "--games", 1000] if game.scene == "builtin:soccer" else ["random", "--games", 400]
+        result = _run(["-m", "trainer", "eval", run, *rival, *flags, "--env", *env], options.results_dir)["pairs"][0]
     figure = result["marks"]["0"] if "marks" in result else result["score" if "score" in result else "exploitability"]
     print(f"{run}: {figure}, in {status['seconds']:.0f} s", flush=True)
     return float(figure)
@@ -77,6 +89,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--set", type=yaml.safe_load, default={}, help="keys that beat the recipe, as YAML")
     parser.add_argument("--own-client", action="store_true", help="train OpenSpiel games in the faster, own client")
+    parser.add_argument("--ordinary", action="store_true", help="train with what a user of ML-Agents would write")
     parser.add_argument("--jobs", type=int, default=1, help="runs side by side")
     parser.add_argument("--results-dir", type=Path, default="results/recipe")
     options = parser.parse_args()

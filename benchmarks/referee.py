@@ -44,7 +44,7 @@ class Outcome(NamedTuple):
 
 
 def simulate(lead: Lead, games: int, seed: int) -> Outcome:
-    """`games` are the referee's: half during the run, and half in the play-off."""
+    """`games` are the referee's: seven tenths during the run, and the rest in the play-off."""
     referee, rng, said = Referee(), np.random.default_rng(seed), set[str]()
     referee.meet([Seat("A", 0), Seat("A", 1)])
 
@@ -70,11 +70,11 @@ def simulate(lead: Lead, games: int, seed: int) -> Outcome:
     for step in range(STEPS // _TICKS, STEPS, STEPS // _TICKS):
         if referee.is_due(step, STEPS):
             enter(step)
-        play(games // 2 // _TICKS)
+        play(games * 7 // 10 // _TICKS)
     enter(STEPS)
     referee.is_playing_off = True
     for _ in range(_PLAYOFF_ROUNDS):
-        play(games // 2 // _PLAYOFF_ROUNDS)
+        play(games * 3 // 10 // _PLAYOFF_ROUNDS)
     referee.look(is_last=True)
     last = referee.findings["A"]["verdict"]
     return Outcome(said | {last}, last, referee.ladder.entrants[referee.champions.get("A", "0")].age / STEPS)

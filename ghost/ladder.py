@@ -10,8 +10,8 @@ from ghost.strengths import Link
 
 _RUNGS = 12
 _NEWEST_KEPT = 3
-# What a doubling of the steps is expected to bring, in points. It decides only where games say next to nothing.
-_GAIN, _SPREAD, _LEAST_SPREAD = 100.0, 400.0, 30.0
+# The prior, in points, for the share of the run that lies between two entrants. It matters only where games are few.
+_GAIN, _SPREAD, _LEAST_SPREAD = 150.0, 220.0, 30.0
 
 
 @dataclass

@@ -22,7 +22,7 @@ _GAMES_PER_RUNG = 32
 _FIRST_LOOK = 128
 _Z_CROWN, _Z_SETTLED = 2.33, 4.5
 # The play-off puts the last progress figure first, until its interval is this narrow.
-_PROGRESS_WIDTH = 0.11
+_PROGRESS_WIDTH = 0.115
 
 
 class Referee:
@@ -154,7 +154,7 @@ class Referee:
                 pairs |= {(challenger, newest): 1.0, (challenger, champion): 1.0, (challenger, half): 0.3}
             progress = self.evidence.estimate(self._matchups(newest, half, behavior), None)
             if not progress or 2 * Z_95 * progress.error > _PROGRESS_WIDTH:
-                pairs[newest, half] = 20.0
+                pairs[newest, half] = 60.0
         return {pair: weight for pair, weight in pairs.items() if pair[0] != pair[1]}
 
     def state(self) -> dict[str, Any]:

@@ -26,7 +26,7 @@ class SceneFacts:
     teams: int  # in the whole scene
     has_groups: bool
     inherited: NetworkSpec | None = None  # of the weights that the run starts from
-    is_shaped: bool = False  # the reward changes with most decisions
+    is_shaped: bool = False  # the reward often changes in mid-episode
 
 
 class Choice(NamedTuple):
@@ -164,12 +164,12 @@ def _rewards(block: BehaviorSettings, facts: SceneFacts) -> Choice:
     signals, whole_game = block.reward_signals, block.bluffing or block.board
     values: dict[str, Any] = {}
     if signals.extrinsic:
-        values["reward_signals"] = {"extrinsic": {"gamma": 1.0 if whole_game else 0.97 if facts.is_shaped else 0.99}}
+        values["reward_signals"] = {"extrinsic": {"gamma": 1.0 if whole_game else 0.98 if facts.is_shaped else 0.99}}
     # The strengths of other signals are set against the game's own units.
     if list(signals.active()) == ["extrinsic"] and block.trainer_type != "sac":
         values["hyperparameters"] = {"normalize_returns": True}
     if facts.is_shaped and not whole_game:
-        return Choice(values, "Rewards come at most steps, so it plans about 30 decisions ahead")
+        return Choice(values, "Rewards come all the time, so it plans about 50 decisions ahead")
     reach = "to the end of the game" if whole_game else "about 100 decisions ahead"
     return Choice(values, f"It plans {reach}")
 

@@ -33,7 +33,8 @@ class EpisodeStats:
         self.slots, self.result = slots, result
         self.episodes: list[Episodes] = []
         self.endings: list[Endings] = []
-        self.changed_rewards = 0  # those that differ from the agent's last, as a step penalty does not
+        self.counts_changes = False
+        self.changed_rewards = 0  # in mid-episode: those that differ from the last, as a step penalty does not
 
     def open(self, starting: np.ndarray) -> None:
         """A reward on an episode's first entry has no action to belong to, so it is not counted."""
@@ -47,7 +48,9 @@ class EpisodeStats:
         slots.episode_return[previous_action_slots] += reward
         slots.group_return[previous_action_slots] += group_reward
         total = reward + group_reward
-        self.changed_rewards += int(np.count_nonzero(slots.last_reward[previous_action_slots] != total))
+        if self.counts_changes:
+            changed = (slots.last_reward[previous_action_slots] != total) & (slots.length[previous_action_slots] > 1)
+            self.changed_rewards += int(np.count_nonzero(changed & ~steps.done[entries]))
         slots.last_reward[previous_action_slots] = total
 
     def close(

@@ -9,12 +9,12 @@ from trainer.worker.group import WorkerGroup
 from trainer.worker.messages import AddBehavior, BehaviorInfo, JoinRequest, Push, Report
 
 _DECISIONS_PER_AGENT = 32
-_SHAPED_SHARE = 0.5
+_SHAPED_SHARE = 0.2
 
 
 class Seen(NamedTuple):
     agents: int = 1
-    is_shaped: bool = False  # the reward changes with most decisions
+    is_shaped: bool = False  # the reward often changes in mid-episode
 
 
 class Probe:

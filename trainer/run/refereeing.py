@@ -21,8 +21,8 @@ from trainer.store.manifest import CorruptFile
 from trainer.store.verdict_text import grounds
 from trainer.worker.messages import GrantTrials, Report, SetTrials
 
-# The rest of the referee's games are kept for the play-off, whose answers are the ones that ship.
-_LIVE_PART = 0.5
+# The play-off's answers are the ones that ship, so a run with few games keeps most of the referee's for it.
+_PLAYOFF_GAMES, _LIVE_PARTS = 800, (0.25, 0.7)
 _GAMES_PER_SCHEDULE = 16
 _AVERAGED_SINCE = 0.8  # of the run's steps
 
@@ -160,6 +160,12 @@ class Refereeing:
         }
         return _ghost(handle, snapshot_name("average", handle.step, weights), handle.step, weights)
 
+    def _live_part(self) -> float:
+        handles = self.handles.values()
+        done = sum(handle.step for handle in handles) / max(1, sum(handle.last_step for handle in handles))
+        games = self.referee.evidence.games * self.episodes / max(1, self.refereed)  # of all kinds, so far
+        return round(float(np.clip(1 - _PLAYOFF_GAMES * done / max(1e-9, self.share * games), *_LIVE_PARTS)), 2)
+
     def _schedule(self) -> None:
         referee, lineups, weights = self.referee, {}, {}
         # After a resume, the games must first have shown every seat that the stored results were played with.
@@ -170,7 +176,7 @@ class Refereeing:
                 self._next_serial -= 1
             serial = self._serials[matchup]
             lineups[serial], weights[serial] = Lineup(serial, referee.roles(matchup)), weight
-        trials = SetTrials(lineups, weights, 0.0 if referee.is_playing_off else _LIVE_PART * self.share)
+        trials = SetTrials(lineups, weights, 0.0 if referee.is_playing_off else self._live_part() * self.share)
         if trials != self._trials:
             self._trials = trials
             self.workers.send(trials)

@@ -24,6 +24,7 @@ class BehaviorRunner:
         memory_size = setup.spec.network.memory_size if setup.spec else 0
         result = setup.judging.result if setup.judging else None
         self.agents = AgentRunner(setup.behavior, setup.behavior_spec, state, result, memory_size)
+        self.agents.episode_stats.counts_changes = setup.spec is None  # Only the recipe's probe asks.
         self.encoder = ActionEncoder(setup.behavior_spec.action_spec)
         self.retired: set[str] = set()
         self._sampler = Sampler(

@@ -49,7 +49,7 @@ class SelfPlaySettings(Section):
     pinned: tuple[PinnedOpponent, ...] = setting((), "Fixed opponents of this behaviour.")
     exploiters: ExploiterSettings | None = setting(None, "Trains opponents that seek the learner's weaknesses.")
     referee_share: float = setting(
-        0.09, "The most of all games that the referee takes, which are not learned from; 0 turns it off.", ge=0, le=0.5
+        0.1, "The most of all games that the referee takes, which are not learned from; 0 turns it off.", ge=0, le=0.5
     )
     draw_margin: float = setting(0.05, "Results closer than this count as a draw.", ge=0)
     relative_margin: bool = setting(False, "Take draw_margin as a share of the largest result so far.")
