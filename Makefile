@@ -26,7 +26,7 @@ demo: $(VENV)/.installed
 	@echo
 	@echo "Report:     results/demo/report.html"
 	@echo "Animation:  results/demo/match.gif"
-	@echo "Model:      results/demo/Soccer.onnx"
+	@echo "Model:      results/demo/Soccer-best.onnx"
 	@echo "To use a model of your own game in Unity, drag its .onnx into Assets, then onto Model in the agent's"
 	@echo "Behavior Parameters, and set Behavior Type to Inference Only."
 

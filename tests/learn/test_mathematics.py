@@ -13,7 +13,7 @@ from trainer.learn.data.minibatches import Batch
 from trainer.learn.data.on_policy_buffer import OnPolicyBuffer
 from trainer.learn.data.poca_groups import Groups
 from trainer.learn.optimizer import Adam
-from trainer.learn.returns import lambda_returns
+from trainer.learn.returns import lambda_returns, less_explained
 from trainer.nets.actor import weights_of
 from trainer.nets.critics import GroupIndex
 from trainer.nets.distributions import distribution, log_barrier
@@ -155,3 +155,9 @@ def test_the_cells_of_a_plane_are_normalised_alike():
     moments = normalizer.sensors["0"]
     assert moments.mean.tolist() == pytest.approx([2, 2, 1, 1, 7], abs=0.01)
     assert moments.variance[:4].tolist() == pytest.approx([4, 4, 0, 0], abs=0.01)
+
+
+def test_a_control_variate_is_subtracted_only_as_far_as_it_explains_the_advantages():
+    own, mates, noise = np.array([[1.0, 1, -1, -1], [1, -1, 1, -1], [1, -1, -1, 1]])
+    assert less_explained(own + mates, mates) == pytest.approx(own)
+    assert less_explained(own + mates, noise) == pytest.approx(own + mates)

@@ -72,7 +72,7 @@ def test_a_board_that_is_larger_than_the_observation_is_refused(workspace):
     trainer.fails("takes 126 numbers", "has 4")
 
 
-@pytest.mark.parametrize(("changing", "gamma"), [(False, 0.99), (True, 0.98)], ids=["step penalty", "shaping"])
+@pytest.mark.parametrize(("changing", "gamma"), [(False, 0.99), (True, 0.97)], ids=["step penalty", "shaping"])
 def test_rewards_that_change_all_the_time_shorten_the_horizon(workspace, changing, gamma):
     duel = Duel()
     duel.length = 20

@@ -32,5 +32,11 @@ def lambda_returns(
     return values + discounted_sums(errors, np.where(continues, following, NO_ROW), gamma * lambd)
 
 
+def less_explained(advantages: np.ndarray, control: np.ndarray) -> np.ndarray:
+    """Subtracts as much of a control variate as lowers the variance, so a critic that knows nothing adds no noise."""
+    centred = control - control.mean()
+    return advantages - np.clip(centred @ advantages / (centred @ centred + 1e-20), 0, 1) * control
+
+
 def standardized(advantages: np.ndarray) -> np.ndarray:
     return (advantages - advantages.mean()) / (advantages.std() + 1e-10)

@@ -25,7 +25,7 @@ from trainer.learn.data.on_policy_buffer import ActorInputs, OnPolicyBuffer
 from trainer.learn.learner import Learner, OnProgress, ema_update
 from trainer.learn.losses import clipped_squared_error, clipped_surrogate, squared_error
 from trainer.learn.optimizer import Adam
-from trainer.learn.returns import discounted_sums, standardized
+from trainer.learn.returns import discounted_sums, less_explained, standardized
 from trainer.learn.rewards.base import Stats
 from trainer.learn.setup import Setup
 from trainer.nets.actor import Actor
@@ -109,9 +109,10 @@ class Ppo(Learner):
             self.critic = Critic(self.spec, ["extrinsic"] if self.head else list(self.rewarded), self.grouped)
             self.add_network("group_critic" if self.head else "critic", self.critic)
         self._critic_estimates = self.critic and CriticEstimates(self.critic, self.grouped, self.device)
-        owners = ("actor.", "critic.", "group_critic.")
-        trained = [(name, p) for name, p in self.networks.named_parameters() if name.startswith(owners)]
+        trained = [(n, p) for n, p in self.networks.named_parameters() if n.startswith(("actor.", "critic."))]
         self.optimizers["policy"] = Adam(trained, self.hparams.max_grad_norm)
+        if self.head and self.critic:
+            self.optimizers["group_critic"] = Adam(self.critic.named_parameters(), self.hparams.max_grad_norm)
         if self.hparams.normalize_returns:
             self.counters |= {name: torch.zeros((), dtype=torch.float64) for name in ("return_squares", "return_count")}
         self.magnet = deepcopy(self.actor).requires_grad_(False) if self.hparams.magnet else None
@@ -145,6 +146,8 @@ class Ppo(Learner):
             with_critic = bool(self.critic) and (not self.head or done % hparams.num_epoch == 0)
             loss, stats = self.loss(select(buffer, batch, targets, critic_memory, with_critic), weights)
             self.optimizers["policy"].minimize(loss, rate)
+            if self.head and with_critic:
+                self.optimizers["group_critic"].minimize(loss, rate)
             self.record_stats(stats)
             if self.signals:
                 self.train_signals(buffer.for_signals(batch.index), rng)
@@ -196,8 +199,9 @@ class Ppo(Learner):
             for name, signal in self.signals.items():
                 rewards[name][batch.index] = signal.reward(buffer.for_signals(batch.index))
 
-        values, baseline = own[0].cpu().numpy(), own[-1].cpu().numpy().copy()
+        values, baseline = own[0].cpu().numpy(), own[-1].cpu().numpy()
         returns = group_returns = np.zeros_like(values)
+        by_mates = np.zeros(len(rollout))
         episodes = np.count_nonzero(rollout.done[rollout.next[steps]])
         for k, (name, signal_settings) in enumerate(self.rewarded.items()):
             reward = rewards[name].cpu().numpy() if name in rewards else signal_settings.strength * buffer.extrinsic
@@ -214,7 +218,7 @@ class Ppo(Learner):
                     np.where(outlived, reward - paid + group, reward),
                     group[:, None].astype(np.float32),
                 )
-                baseline[:, k] += group_baseline - group_value
+                by_mates = group_baseline - group_value
             # A learned reward is each agent's own, so it is not inherited.
             returns[:, k] = buffer.returns(
                 reward,
@@ -230,7 +234,9 @@ class Ppo(Learner):
                 {f"{tag} Baseline Estimate": scale * float(baseline[steps, k].mean())} if self.grouped else {}
             )
         advantage = np.zeros(len(rollout), np.float32)
-        advantage[steps] = standardized((returns - baseline)[steps].mean(1, dtype=np.float64))
+        advantage[steps] = standardized(
+            less_explained((returns - baseline)[steps].mean(1, dtype=np.float64), by_mates[steps])
+        )
         if (buffer.log_prob - proximal)[steps].mean() > _STALE_KL:
             proximal = buffer.log_prob
         weight = (proximal - buffer.log_prob).exp().clamp(max=_MAX_IMPORTANCE_WEIGHT)
