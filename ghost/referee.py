@@ -150,7 +150,7 @@ class Referee:
         pairs |= {pair: 3.0 for pair in suspects[:2] if not (found := compare(*pair)) or abs(found.z) < Z_CYCLE}
         if self.is_playing_off:
             pairs = {pair: weight / (1 if weight > 1 else 3) for pair, weight in pairs.items()}
-            for challenger in set(self._challengers(self._strengths(behavior))) - {newest, champion}:
+            for challenger in sorted(set(self._challengers(self._strengths(behavior))) - {newest, champion}):
                 pairs |= {(challenger, newest): 1.0, (challenger, champion): 1.0, (challenger, half): 0.3}
             progress = self.evidence.estimate(self._matchups(newest, half, behavior), None)
             if not progress or 2 * Z_95 * progress.error > _PROGRESS_WIDTH:

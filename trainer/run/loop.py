@@ -130,7 +130,6 @@ class TrainingLoop:
         for behavior, counts in report.counts_by_behavior:
             self._count(self.registry.main[behavior], counts)
         self.refereeing.absorb(report)
-        self.refereeing.update()
         self.league.sync()
         if (spent := report.seconds.game + report.seconds.acting) > 0:
             self.thread.games_are_waiting = report.seconds.learning > 1.5 * spent

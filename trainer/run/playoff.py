@@ -22,7 +22,6 @@ class Playoff:
 
     def absorb(self, report: Report) -> None:
         self.refereeing.absorb(report)
-        self.refereeing.update()
         if report.lineups_in_use is not None:
             self._in_play[report.worker] = min(report.lineups_in_use, default=0) <= FIRST_TRIAL
         if report.episodes or any(counts.decisions + counts.refereed for _, counts in report.counts_by_behavior):

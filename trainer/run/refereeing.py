@@ -70,9 +70,11 @@ class Refereeing:
         for serial, results in report.trials.items():
             if serial in self._matchups:
                 self.referee.record(self._matchups[serial], results)
+        if report.counts_by_behavior:  # Other reports come by the clock, which a serial run must not depend on.
+            self._update()
 
-    def update(self) -> None:
-        """Between reports. New ghosts reach the workers before the lineups that name them."""
+    def _update(self) -> None:
+        """New ghosts reach the workers before the lineups that name them."""
         referee, handles, seats = self.referee, self.handles, self.league.controller.seats
         if not self.share or not seats:
             return
@@ -96,7 +98,7 @@ class Refereeing:
 
     def begin_playoff(self) -> int:
         """Enters the last weights and their average with those just before. Returns the episodes that it may take."""
-        self.update()
+        self._update()
         referee, steps = self.referee, {name: handle.step for name, handle in self.handles.items()}
         ladder = referee.ladder
         if ladder.entrants[ladder.playable[-1]].age < sum(steps.values()):
@@ -105,7 +107,7 @@ class Refereeing:
         if len(recent) > 1:
             referee.enter({name: self._average(name, recent) for name in steps}, is_average=True)
         referee.is_playing_off = True
-        self.update()
+        self._update()
         allowed = int(self.share * self.episodes - self.refereed)
         self.workers.send(GrantTrials(max(0, allowed) / self.workers.active))
         return allowed
