@@ -72,7 +72,7 @@ def simulate(lead: Lead, games: int, seed: int) -> Outcome:
             enter(step)
         play(games * 7 // 10 // _TICKS)
     enter(STEPS)
-    referee.is_playing_off = True
+    referee.playoff_games = 0.3 * games
     for _ in range(_PLAYOFF_ROUNDS):
         play(games * 3 // 10 // _PLAYOFF_ROUNDS)
     referee.look(is_last=True)

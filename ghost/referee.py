@@ -21,8 +21,8 @@ _FEWEST_ENTRANTS = 10
 _GAMES_PER_RUNG = 32
 _FIRST_LOOK = 128
 _Z_CROWN, _Z_SETTLED = 2.33, 4.5
-# The play-off puts the last progress figure first, until its interval is this narrow.
-_PROGRESS_WIDTH = 0.115
+# The last progress figure gets these games of the play-off, for an interval under 0.12, and at most this part of it.
+_PROGRESS_GAMES, _PROGRESS_PART = 300, 0.9
 
 
 class Referee:
@@ -33,12 +33,16 @@ class Referee:
         self.champions: dict[str, str] = {}  # by behaviour, once one has been shown to be better
         self.findings: dict[str, dict[str, Any]] = {}
         self.looks = 0
-        self.is_playing_off = False
+        self.playoff_games: float | None = None  # how many it may take, once it has begun
         self._entered_at = self._looked_at = 0.0  # in games
 
     @property
     def behaviors(self) -> list[str]:
         return list(dict.fromkeys(seat.behavior for seat in self.seats))
+
+    @property
+    def is_playing_off(self) -> bool:
+        return self.playoff_games is not None
 
     def meet(self, seats: Collection[Seat]) -> None:
         self.seats = sorted({*self.seats, *seats})
@@ -75,7 +79,7 @@ class Referee:
                 found = self.evidence.estimate(matchups, self.evidence.stake)
                 # Enough to tell a flat run from one that gains.
                 if not found or Z_95 * found.error > self.evidence.flat_band / 2:
-                    is_settled = found and abs(found.z) > _Z_SETTLED and weight < 10
+                    is_settled = found and abs(found.z) > _Z_SETTLED and not self._is_progress(first, second)
                     for matchup, _ in matchups:
                         weights[matchup] += weight / len(matchups) / (10 if is_settled else 1)
         return dict(sorted(weights.items(), key=lambda item: -item[1]))  # With few games, only the first are played.
@@ -111,6 +115,9 @@ class Referee:
                 behavior, self._teams(behavior), self.ladder, self.evidence, found, strengths, champion, pinned
             )
 
+    def _is_progress(self, first: str, second: str) -> bool:
+        return self.is_playing_off and (first, second) == (self.ladder.playable[-1], self.ladder.near(0.5))
+
     def _teams(self, behavior: str) -> list[int]:
         return [seat.team for seat in self.seats if seat.behavior == behavior]
 
@@ -141,20 +148,20 @@ class Referee:
         *earlier, newest = ladder.playable
         champion, half = self.champions.get(behavior, earlier[0]), ladder.near(0.5)
         others = dict.fromkeys([ladder.near(0.75), *self.pinned, ladder.near(0.25), *earlier[::-1]])
-        count = 1 + int(self.evidence.games - self._entered_at) // _GAMES_PER_RUNG
+        count = 1 + int(self.evidence.games - self._entered_at) // (_GAMES_PER_RUNG * (8 if self.is_playing_off else 1))
         pairs = {(newest, rung): 1.0 for rung in [rung for rung in others if rung not in (champion, half)][:count]}
         pairs |= {(newest, half): 3.0, (newest, champion): 3.0}
         # If it beats a rung and loses to an older one, the game between those two shows whether that is a cycle.
         z = {rung: found.z for rung in earlier if (found := compare(newest, rung))}
         suspects = [(b, c) for b in z for c in z if z[b] > 2 and z[c] < -2 and earlier.index(b) > earlier.index(c)]
         pairs |= {pair: 3.0 for pair in suspects[:2] if not (found := compare(*pair)) or abs(found.z) < Z_CYCLE}
-        if self.is_playing_off:
-            pairs = {pair: weight / (1 if weight > 1 else 3) for pair, weight in pairs.items()}
+        if self.playoff_games is not None:
+            pairs[newest, champion] = 8.0
             for challenger in sorted(set(self._challengers(self._strengths(behavior))) - {newest, champion}):
                 pairs |= {(challenger, newest): 1.0, (challenger, champion): 1.0, (challenger, half): 0.3}
-            progress = self.evidence.estimate(self._matchups(newest, half, behavior), None)
-            if not progress or 2 * Z_95 * progress.error > _PROGRESS_WIDTH:
-                pairs[newest, half] = 60.0
+            rest = sum(weight for pair, weight in pairs.items() if pair not in ((newest, half), (newest, newest)))
+            part = min(_PROGRESS_PART, _PROGRESS_GAMES / max(1.0, self.playoff_games))
+            pairs[newest, half] = max(pairs[newest, half], rest * part / (1 - part))
         return {pair: weight for pair, weight in pairs.items() if pair[0] != pair[1]}
 
     def state(self) -> dict[str, Any]:

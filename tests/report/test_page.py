@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.harness.editor import Duel, Editor
+from tests.harness.workspace import config
 
 MARKUP = "</script><img src=http://localhost:1/x onerror=alert(1)><b>"
 
@@ -38,6 +39,7 @@ def test_the_report_draws_its_charts_offline_and_keeps_names_as_text(trained, vi
     with history.open("a") as file:
         file.write(trained.folder().history.read_text().replace('"Duel"', f'"{MARKUP}"') + '{"torn')
     trained.trainer("report", "run", "<i>second", "--output", "report.html").succeeds()
+    assert trained.trainer("report", "run", "<i>second", "--json").json()["path"].endswith("with-%3Ci%3Esecond.html")
     page = visit((trained.path / "report.html").as_uri())
     page.wait_for_selector(".heatmaplayer image")
     assert page.locator("h2").all_inner_texts() == ["Duel", MARKUP]
@@ -63,3 +65,29 @@ def test_the_dashboard_follows_a_live_run_and_answers_only_to_its_own_address(wo
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with pytest.raises(urllib.error.HTTPError, match="403"):
         direct.open(urllib.request.Request(address, headers={"Host": "rebound.example"}))
+
+
+def test_the_page_gives_the_figures_of_status_in_every_state_and_follows_a_resume(workspace, visit):
+    def state_is(text):
+        page.wait_for_function("text => document.getElementById('state').textContent === text", arg=text)
+
+    trainer = workspace.serve(config(self_play={"referee_share": 0.4}), "--dashboard")
+    page = visit(address := trainer.says(r"http://127\.0\.0\.1:\d+/")[0])
+    Editor(trainer.port).play(Duel(), 150)
+    state_is("Training")
+    workspace.trainer("pause", "run").succeeds()
+    state_is("Paused")
+    trainer.stop()
+    state_is("Stopped before max_steps")
+    steps = workspace.stored()["step"] + 600
+    trainer = workspace.serve(config(), "--dashboard", "--resume", "--max-steps", steps)
+    assert trainer.says(r"http://127\.0\.0\.1:\d+/")[0] == address
+    state_is("Waiting for a game: press Play")
+    Editor(trainer.port).play(Duel())
+    trainer.succeeds()
+    state_is("Finished")
+    entry, text = workspace.trainer("status", "run", "--json").json()["behaviors"]["Duel"], page.inner_text("main")
+    progress = "{against:,}\n{score:.2f} ({low:.2f} to {high:.2f})".format(**entry["progress"])
+    rating = "{rating:.0f} ± {rating_margin:.0f}".format(**entry)
+    assert all(figure in text for figure in (f"{entry['step']:,}", progress, rating, entry["champion"]["path"]))
+    assert page.locator(".verdict strong").text_content() == entry["verdict"]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from trainer.report.traces import COLOURS, Chart, Shown, band, chart, label_text, lines
+from trainer.report.traces import COLOURS, Chart, Shown, Trace, band, chart, label_text, lines
 from trainer.store.history import GROUP_REWARD, RATING, RATING_MARGIN, REWARD, SCORE_AGAINST
 
 _EVEN = {
@@ -110,6 +110,13 @@ def _time(runs: Sequence[Shown]) -> Chart:
     return chart(runs, "Where the time went", note, bars if timed else [], barmode="stack", hovermode="closest", **axes)
 
 
+def _axis_for(traces: Sequence[Trace]) -> dict[str, Any]:
+    """Logarithmic only where the values span enough for it to have numbers."""
+    values = [value for trace in traces for value in trace["y"] if value > 0]
+    span = max(values, default=1) / min(values, default=1)
+    return {"type": "log", "dtick": 1 if span > 200 else "D2", "tickformat": "~g"} if span > 8 else {}
+
+
 def charts(runs: Sequence[Shown]) -> Iterator[Chart]:
     """A chart with nothing to show has no data."""
     yield _strength(runs)
@@ -126,11 +133,8 @@ def charts(runs: Sequence[Shown]) -> Iterator[Chart]:
     yield _rating(runs)
     entropy = lines(runs, {"Policy/Entropy": ""})
     yield chart(runs, "Entropy", "How random the actions are. It should fall slowly.", entropy)
-    losses, axis = (
-        lines(runs, _named(runs, "Losses/")),
-        {"type": "log", "tickformat": ".2~g", "minorloglabels": "complete"},
-    )
-    yield chart(runs, "Losses", "Means over the updates, on a log scale.", losses, yaxis=axis)
+    losses = lines(runs, _named(runs, "Losses/"))
+    yield chart(runs, "Losses", "Means over the updates.", losses, yaxis=_axis_for(losses))
     lessons = lines(runs, _named(runs, _LESSON), shape="hv")
     lessons *= any(any(trace["y"]) for trace in lessons)
     note = "Each parameter's place in its curriculum."

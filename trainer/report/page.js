@@ -75,6 +75,9 @@ function draw(content) {
   }
   // Plots are sized once the whole grid stands.
   for (const [plot, chart] of content.sections.flatMap((section) => drawSection(section, main))) {
+    const entries = chart.layout.showlegend ? chart.data.filter((trace) => trace.name) : [];
+    const lines = entries.flatMap((trace) => trace.name.split("<br>")).length;
+    plot.style.setProperty("--legend-lines", lines); // On a phone each takes a line of its own.
     Plotly.react(plot, chart.data, layout(chart.layout), { responsive: true, displayModeBar: false });
   }
   main.style.minHeight = "";

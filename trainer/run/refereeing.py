@@ -106,15 +106,15 @@ class Refereeing:
         recent = [key for key in ladder.playable if ladder.entrants[key].age >= _AVERAGED_SINCE * sum(steps.values())]
         if len(recent) > 1:
             referee.enter({name: self._average(name, recent) for name in steps}, is_average=True)
-        referee.is_playing_off = True
-        self._update()
         allowed = int(self.share * self.episodes - self.refereed)
+        referee.playoff_games = allowed * referee.evidence.games / max(1, self.refereed)
+        self._update()
         self.workers.send(GrantTrials(max(0, allowed) / self.workers.active))
         return allowed
 
     def end_playoff(self, is_complete: bool) -> None:
         self.referee.look(is_last=is_complete)
-        self.referee.is_playing_off = False
+        self.referee.playoff_games = None
 
     def has_stopped_gaining(self, behavior: str) -> bool:
         """Flat; or falling, circling or drawn, with no new champion in the run's second half."""
