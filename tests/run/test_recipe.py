@@ -72,13 +72,13 @@ def test_a_board_that_is_larger_than_the_observation_is_refused(workspace):
     trainer.fails("takes 126 numbers", "has 4")
 
 
-@pytest.mark.parametrize(("changing", "gamma"), [(False, 0.99), (True, 0.97)], ids=["step penalty", "shaping"])
-def test_rewards_that_change_all_the_time_shorten_the_horizon(workspace, changing, gamma):
+@pytest.mark.parametrize(("changing", "lambd"), [(False, 0.9), (True, 0.7)], ids=["step penalty", "shaping"])
+def test_rewards_that_change_all_the_time_are_told_from_a_step_penalty(workspace, changing, lambd):
     duel = Duel()
     duel.length = 20
     duel.spoil = lambda entry: setattr(entry, "reward", duel.rng.random() if changing else -0.01)
     workspace.train(AUTO, steps=600, scene=duel)
-    assert chosen(workspace).reward_signals.extrinsic.gamma == gamma
+    assert chosen(workspace).hyperparameters.lambd == lambd
 
 
 def test_wins_count_however_small_the_rewards_are(workspace):

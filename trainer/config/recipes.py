@@ -38,7 +38,7 @@ def decide(block: BehaviorSettings, facts: SceneFacts) -> tuple[BehaviorSettings
     """Settings with nothing left to decide, and the lines that explain them. The user's keys win."""
     written = as_written(block)
     algorithm = written.get("trainer_type", "poca" if facts.has_groups else "ppo")
-    rules = [_network(block, facts), _rewards(block, facts), _league(block, facts, written)]
+    rules = [_network(block, facts), _rewards(block), _league(block, facts, written)]
     if algorithm != "sac":
         rules[:0] = [
             _algorithm(algorithm),
@@ -101,7 +101,7 @@ def _algorithm(algorithm: str) -> Choice:
 
 def _updates(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any]) -> Choice:
     wanted = 2 ** round(log2(max(1, block.max_steps / _UPDATES)))
-    largest = _LARGEST_BUFFER // 2 if block.bluffing else _LARGEST_BUFFER
+    largest = _LARGEST_BUFFER // 2 if block.bluffing or facts.is_shaped else _LARGEST_BUFFER
     buffer = max(min(max(wanted, _SMALLEST_BUFFER), largest), 8 * facts.agents)
     buffer = written["hyperparameters"].get("buffer_size", buffer)
     batch = 2048 if block.bluffing else 1024 if block.board else max(128, buffer * _BATCH // largest)
@@ -133,8 +133,8 @@ def _exploration(block: BehaviorSettings, facts: SceneFacts) -> Choice:
         values = {"beta": 0.1, "beta_end": 0.05, "log_barrier": 0.03, "lambd": 0.8}
         return Choice({"hyperparameters": values}, "On a board it keeps trying odd moves, to be ready for any rival")
     if facts.is_shaped:
-        values, barrier = {"beta": 0.003, "beta_end": 0.0005, "lambd": 0.8}, 0.001
-        reason = "The rewards show it the way, so it explores little"
+        values, barrier = {"beta": 0.002, "beta_end": 0.0, "lambd": 0.7}, 0.003
+        reason = "Rewards come all the time, so it explores little and trusts what follows soon after a move"
     else:
         values, barrier = {"beta": 0.005, "beta_end": 0.001, "lambd": 0.9}, 0.015
         reason = "Rewards are rare, so it explores at first, and less toward the end"
@@ -160,16 +160,14 @@ def _network(block: BehaviorSettings, facts: SceneFacts) -> Choice:
     return Choice({"network_settings": values}, f"The agent sees {inputs:,} numbers{' and images' * bool(sides)}")
 
 
-def _rewards(block: BehaviorSettings, facts: SceneFacts) -> Choice:
+def _rewards(block: BehaviorSettings) -> Choice:
     signals, whole_game = block.reward_signals, block.bluffing or block.board
     values: dict[str, Any] = {}
     if signals.extrinsic:
-        values["reward_signals"] = {"extrinsic": {"gamma": 1.0 if whole_game else 0.97 if facts.is_shaped else 0.99}}
+        values["reward_signals"] = {"extrinsic": {"gamma": 1.0 if whole_game else 0.99}}
     # The strengths of other signals are set against the game's own units.
     if list(signals.active()) == ["extrinsic"] and block.trainer_type != "sac":
         values["hyperparameters"] = {"normalize_returns": True}
-    if facts.is_shaped and not whole_game:
-        return Choice(values, "Rewards come all the time, so it plans about 30 decisions ahead")
     reach = "to the end of the game" if whole_game else "about 100 decisions ahead"
     return Choice(values, f"It plans {reach}")
 
