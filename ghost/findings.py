@@ -55,7 +55,7 @@ def describe(
             for earlier, later in combinations(ladder.playable, 2)
             if (found := evidence.compare(later, earlier, teams))
         ],
-        "pinned": [
+        "fixed_rivals": [
             {"name": name, **_figures(found)}
             for name, matchups in pinned.items()
             if (found := evidence.estimate(matchups, None))

@@ -22,8 +22,8 @@ def train(workspace, shared, config, steps, *arguments):
     (workspace.path / config).write_text((standin / "configs" / config).read_text() + "torch_settings: {threads: 1}\n")
     trainer = workspace.trainer("serve", config, *flags, prepare=name_this_python)
     assert trainer.exit_code(patience=900) == 0, trainer.output
-    (model,) = workspace.folder().path.glob("*.onnx")
-    return model
+    (behavior,) = workspace.checkpoint().manifest.behaviors
+    return workspace.folder().model(behavior)
 
 
 def judge(shared, script, *arguments):

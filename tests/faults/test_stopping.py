@@ -1,6 +1,7 @@
 import signal
 import socket
 import time
+from contextlib import suppress
 from functools import partial
 from itertools import count
 
@@ -70,7 +71,8 @@ def test_a_save_that_is_cut_at_any_file_operation_leaves_a_run_that_resumes(work
         before = workspace.stored()
         trainer = workspace.serve(settings, "--resume", prepare=partial(fault_hooks.die_at_file_operation, operation))
         Editor(trainer.port).play(Duel(), 6)
-        trainer.signal(signal.SIGTERM)
+        with suppress(ProcessLookupError):  # A new champion is written at once, which may be the cut.
+            trainer.signal(signal.SIGTERM)
         code = trainer.exit_code()
         assert f"Resuming Duel at step {before['step']:,}," in trainer.output
         assert "warning" not in trainer.output, operation

@@ -9,7 +9,7 @@ from tests.harness.editor import Duel, Editor
 from tests.harness.process import ROOT
 from tests.harness.workspace import config
 
-STEADY = {"learning_rate": 0.003, "learning_rate_schedule": "constant"}
+STEADY = {"learning_rate": 0.003, "learning_rate_schedule": "constant", "log_barrier": 0.1}
 
 
 def measured(*names, share=0.4, **changes):
@@ -86,7 +86,7 @@ def test_its_games_are_not_learned_from_and_one_key_turns_it_off(workspace):
 
 def test_stop_when_flat_ends_a_run_that_has_mastered_its_game_with_its_schedules_run_out(workspace):
     settings = measured(hyperparameters={"learning_rate": 0.01}, summary_freq=200)
-    workspace.train(settings, "--stop-when-flat", steps=10**8).says("stopped gaining")
+    workspace.train(settings, "--stop-when-flat", "--serial", steps=10**8).says("stopped gaining")
     assert workspace.checkpoint().manifest.status["state"] == "finished"
     rates = workspace.curve("Policy/Learning Rate")
     assert rates[-1] < 0.3 * rates[0] < 0.9 * rates[len(rates) // 2]

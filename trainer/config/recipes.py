@@ -133,12 +133,13 @@ def _exploration(block: BehaviorSettings, facts: SceneFacts) -> Choice:
         values = {"beta": 0.1, "beta_end": 0.05, "log_barrier": 0.03, "lambd": 0.8}
         return Choice({"hyperparameters": values}, "On a board it keeps trying odd moves, to be ready for any rival")
     if facts.is_shaped:
-        values, barrier = {"beta": 0.002, "beta_end": 0.0, "lambd": 0.7}, 0.003
+        values = {"beta": 0.002, "beta_end": 0.0, "lambd": 0.7}
         reason = "Rewards come all the time, so it explores little and trusts what follows soon after a move"
     else:
-        values, barrier = {"beta": 0.005, "beta_end": 0.001, "lambd": 0.9}, 0.015
+        beta = 0.005 if facts.spec.action_spec.continuous_size else 0.02
+        values = {"beta": beta, "beta_end": beta / 8, "lambd": 0.9}
         reason = "Rewards are rare, so it explores at first, and less toward the end"
-    values |= {"log_barrier": barrier} if facts.spec.action_spec.discrete_branches else {}
+    values |= {"log_barrier": 0.003} if facts.spec.action_spec.discrete_branches else {}
     return Choice({"hyperparameters": values}, reason)
 
 

@@ -73,7 +73,7 @@ def _facts(run: Shown) -> Iterator[tuple[str, str]]:
     yield "steps", f"{entry['step']:,}"
     if progress := entry.get("progress"):
         yield f"score against step {progress['against']:,}", "{score:.2f} ({low:.2f} to {high:.2f})".format(**progress)
-    for pinned in entry.get("pinned", ()):
+    for pinned in entry.get("fixed_rivals", ()):
         yield f"score against {pinned['name']}", "{score:.2f} ({low:.2f} to {high:.2f})".format(**pinned)
     if entry["rating"] is not None:
         yield "rating", f"{entry['rating']:.0f} ± {entry['rating_margin']:.0f}"

@@ -44,7 +44,7 @@ class Checkpointer:
         self._kept: list[Checkpoint] | None = None
         self._gave_up_waiting = False
         self._refereeing, self._champions = refereeing, ChampionFiles(plan.folder, refereeing)
-        self._crowned: dict[str, str] = dict(refereeing.referee.champions)
+        self._crowned: dict[str, str] = plan.checkpoint.manifest.referee.get("champions", {}) if plan.checkpoint else {}
 
     def export_champions(self) -> Future[None] | None:
         """A new champion is written at once, and not only with the next checkpoint."""

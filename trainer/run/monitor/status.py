@@ -86,6 +86,6 @@ def referee_status(refereeing: Refereeing, behavior: str, best_model: Path) -> d
         "progress": None,
         "strengths": [],
         "meetings": [],
-        "pinned": [],
+        "fixed_rivals": [],
     }
     return {key: found.get(key, value) for key, value in empty.items()} | {"champion": shipped}
