@@ -128,16 +128,16 @@ class Refereeing:
 
     def restore(self, checkpoint: Checkpoint) -> None:
         """Pushes again what the archive holds."""
-        if not (state := checkpoint.manifest.referee):
+        state = checkpoint.manifest.referee
+        # Its results mean nothing once a behaviour that played in them has left self-play.
+        if not state or not state["entrants"][0]["ghosts"].keys() <= self.handles.keys():
             return
         rungs, faults = {}, []
         for key in state["rungs"]:
             entrant = state["entrants"][int(key)]
             try:
                 rungs[key] = {
-                    b: _ghost(
-                        self._all_handles[b], name, entrant["steps"][b], read_snapshot(checkpoint.folder, b, name)
-                    )
+                    b: _ghost(self.handles[b], name, entrant["steps"][b], read_snapshot(checkpoint.folder, b, name))
                     for b, name in entrant["ghosts"].items()
                 }
             except (CorruptFile, BadPush) as fault:

@@ -2,7 +2,7 @@
 
 import secrets
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from trainer.run.plan import LaunchOptions, RunPlan
 from trainer.store.checkpoints import Checkpoint, find_checkpoint, readable_checkpoints, stored_status
 from trainer.store.files import write_output
 from trainer.store.folder import RunFolder
+from trainer.store.manifest import CorruptFile
 from trainer.store.models import held_step, write_models
 from trainer.unity.executable import player_command
 from trainer.unity.framing import EDITOR_PORT
@@ -144,9 +145,10 @@ def _finished_already(folder: RunFolder, checkpoint: Checkpoint, launch: LaunchO
             write_models(folder, behavior, entry.step, build_model(checkpoint, behavior, launch.allow_code), True)
         best = folder.best_model(behavior, checkpoint.manifest.behaviors)
         if checkpoint.manifest.status["behaviors"][behavior].get("champion"):
-            model = best_model(checkpoint, behavior, launch.allow_code, lambda text: None).data
-            if not (best.is_file() and best.read_bytes() == model):
-                write_output(best, model)
+            with suppress(CorruptFile):  # Without the archive, the file is all that is left of the champion.
+                model = best_model(checkpoint, behavior, launch.allow_code, lambda text: None).data
+                if not (best.is_file() and best.read_bytes() == model):
+                    write_output(best, model)
     return stored_status(checkpoint) | {"state": "finished"}
 
 
