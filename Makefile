@@ -77,5 +77,5 @@ $(WINE_DIR)/.developing: pyproject.toml | $(WINE_DIR)/python
 		'wine reg add "HKCU\Software\Wine\Drivers" /v Graphics /d null /f && wineserver --wait' >/dev/null
 	$(WINE_DIR)/uv/bin/uv pip install --quiet --python-platform x86_64-pc-windows-msvc --python-version 3.11 \
 		--only-binary :all: --target $(WINE_DIR)/winpy/Lib/site-packages \
-		--requirements pyproject.toml --extra openspiel --extra pettingzoo --extra prometheus --group dev
+		--requirements pyproject.toml --extra openspiel --extra pettingzoo --extra prometheus --extra tune --group dev
 	touch $@

@@ -32,11 +32,11 @@ class Record:
     def scaled(self, factor: float) -> "Record":
         return Record(self.wins * factor, self.draws * factor, self.losses * factor)
 
-    def interval(self) -> tuple[float, float]:
-        """Wilson's 95% interval for the score. Draws only narrow the true one, so it errs on the wide side."""
+    def interval(self, z: float = 1.96) -> tuple[float, float]:
+        """Wilson's interval for the score, by default at 95%. Draws only narrow the true one, so it errs wide."""
         if not self.games:
             return 0.0, 1.0
-        pull = 1.96**2 / self.games
+        pull = z**2 / self.games
         centre = (self.score + pull / 2) / (1 + pull)
         margin = sqrt(pull * self.score * (1 - self.score) + pull**2 / 4) / (1 + pull)
         return max(0.0, centre - margin), min(1.0, centre + margin)

@@ -13,7 +13,12 @@ from trainer.config.loader import Overrides, load_settings, settings_from_plain
 from trainer.errors import TrainerError
 from trainer.jobs import eval as evaluation
 from trainer.jobs import rank as ranking
+from trainer.jobs.balance import balance as _balance
+from trainer.jobs.distill import distill as _distill
 from trainer.jobs.export import export_run
+from trainer.jobs.tiers import tiers as _tiers
+from trainer.jobs.tuning.tune import TuneOptions
+from trainer.jobs.tuning.tune import tune as _tune
 from trainer.models.resolve import Model, chosen_step, open_source
 from trainer.observer import Observer
 from trainer.rollout.policies import UnityModelPolicy
@@ -27,12 +32,16 @@ __all__ = [
     "Policy",
     "Summary",
     "TrainerError",
+    "balance",
+    "distill",
     "evaluate",
     "export",
     "load_config",
     "load_policy",
     "rank",
+    "tiers",
     "train",
+    "tune",
 ]
 
 _Path = str | os.PathLike[str]
@@ -153,15 +162,30 @@ def evaluate(
     *players: _Path,
     env: _Path | None = None,
     env_args: Sequence[str] | None = None,
-    games: int = 200,
+    games: int | None = None,
     deterministic: bool = False,
+    parameters: Mapping[str, float] | None = None,
+    adapt: bool = False,
+    fail_below: float | None = None,
     results_dir: _Path = "results",
     allow_code: Collection[str] = (),
 ) -> dict[str, Any]:
     """What `trainer eval --json` prints."""
     names, caller, game = [os.fspath(player) for player in players], _Caller(), _game(env, env_args)
     with stop_on_signals(caller) as stop:
-        return evaluation.evaluate(names, game, os.fspath(results_dir), games, deterministic, allow_code, stop, caller)
+        return evaluation.evaluate(
+            names,
+            game,
+            os.fspath(results_dir),
+            games,
+            deterministic,
+            allow_code,
+            stop,
+            caller,
+            fixed=parameters,
+            adapt=adapt,
+            fail_below=fail_below,
+        )
 
 
 def rank(
@@ -177,6 +201,88 @@ def rank(
     names, caller, game = [os.fspath(run) for run in runs], _Caller(), _game(env, env_args)
     with stop_on_signals(caller) as stop:
         return ranking.rank(names, game, os.fspath(results_dir), games, deterministic, allow_code, stop, caller)
+
+
+def tiers(
+    run: _Path,
+    *,
+    scores: Sequence[float] = (0.1, 0.25, 0.4),
+    output: _Path = "tiers",
+    env: _Path | None = None,
+    env_args: Sequence[str] | None = None,
+    games: int = 2000,
+    parameters: Mapping[str, float] | None = None,
+    results_dir: _Path = "results",
+    allow_code: Collection[str] = (),
+) -> dict[str, Any]:
+    """What `trainer tiers --json` prints."""
+    name, results, caller, game = os.fspath(run), os.fspath(results_dir), _Caller(), _game(env, env_args)
+    with stop_on_signals(caller) as stop:
+        return _tiers(name, scores, Path(output), game, results, games, parameters, allow_code, stop, caller)
+
+
+def balance(
+    run: _Path,
+    *,
+    vary: Mapping[str, Sequence[float]] | None = None,
+    output: _Path | None = None,
+    env: _Path | None = None,
+    env_args: Sequence[str] | None = None,
+    games: int = 400,
+    deterministic: bool = False,
+    parameters: Mapping[str, float] | None = None,
+    results_dir: _Path = "results",
+    allow_code: Collection[str] = (),
+) -> dict[str, Any]:
+    """What `trainer balance --json` prints. The page is written only where `output` names a file."""
+    name, results, caller, game = os.fspath(run), os.fspath(results_dir), _Caller(), _game(env, env_args)
+    page, rules = None if output is None else Path(output), (deterministic, parameters, allow_code)
+    with stop_on_signals(caller) as stop:
+        return _balance(name, vary or {}, page, game, results, games, *rules, stop, caller)
+
+
+def distill(
+    run: _Path,
+    *,
+    run_id: str,
+    hidden_units: int = 32,
+    num_layers: int | None = None,
+    max_steps: int = 500_000,
+    force: bool = False,
+    env: _Path | None = None,
+    env_args: Sequence[str] | None = None,
+    games: int = 1000,
+    parameters: Mapping[str, float] | None = None,
+    results_dir: _Path = "results",
+    allow_code: Collection[str] = (),
+) -> dict[str, Any]:
+    """What `trainer distill --json` prints."""
+    name, results, caller, game = os.fspath(run), os.fspath(results_dir), _Caller(), _game(env, env_args)
+    network, rules = {"hidden_units": hidden_units, "num_layers": num_layers}, (parameters, allow_code)
+    with stop_on_signals(caller) as stop:
+        return _distill(name, run_id, network, max_steps, force, game, results, games, *rules, stop, caller)
+
+
+def tune(
+    config: _Path,
+    *,
+    run_id: str = "tune",
+    search: Mapping[str, str] | None = None,
+    budget: int | None = None,
+    max_steps: int | None = None,
+    jobs: int = 1,
+    ray: str | None = None,
+    output: _Path | None = None,
+    env: _Path | None = None,
+    env_args: Sequence[str] | None = None,
+    games: int = 400,
+    results_dir: _Path | None = None,
+) -> dict[str, Any]:
+    """What `trainer tune --json` prints. `search` holds ranges as --search takes them."""
+    caller, target = _Caller(), None if output is None else Path(output)
+    options = TuneOptions(run_id, _text(results_dir), search, budget, max_steps, games, jobs, ray, target)
+    with stop_on_signals(caller) as stop:
+        return _tune(Path(config), _game(env, env_args), options, stop, caller)
 
 
 def export(

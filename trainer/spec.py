@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from itertools import zip_longest
 from math import prod
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from mlagents_envs.base_env import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
@@ -94,6 +94,11 @@ class PolicySpec:
             NetworkSpec(**stored["network"] | {"board": tuple(stored["network"].get("board") or ()) or None}),
             stored["squashed"],
         )
+
+
+class StoredPolicy(NamedTuple):
+    spec: PolicySpec
+    weights: Weights
 
 
 def describe_sensor(sensor: ObservationSpec | None) -> str:

@@ -4,6 +4,7 @@ import json
 import numpy as np
 import pytest
 
+from tests.conftest import need_module
 from tests.harness.workspace import config
 from trainer import api
 
@@ -12,8 +13,13 @@ PROMISED = {
     "load_config": "path",
     "train": "config run_id results_dir env max_steps resume callbacks",
     "load_policy": "model behavior deterministic results_dir allow_code",
-    "evaluate": "players env env_args games deterministic results_dir allow_code",
+    "evaluate": "players env env_args games deterministic parameters adapt fail_below results_dir allow_code",
     "rank": "runs env env_args games deterministic results_dir allow_code",
+    "tiers": "run scores output env env_args games parameters results_dir allow_code",
+    "balance": "run vary output env env_args games deterministic parameters results_dir allow_code",
+    "distill": "run run_id hidden_units num_layers max_steps force env env_args games parameters results_dir "
+    "allow_code",
+    "tune": "config run_id search budget max_steps jobs ray output env env_args games results_dir",
     "export": "run behavior step best output results_dir allow_code",
     "Summary": "behavior step values",
     "Action": "continuous discrete memory",
@@ -43,3 +49,19 @@ def test_a_script_loads_trains_stops_plays_evaluates_and_exports(workspace, monk
         policy.act([np.zeros(4)])
     assert api.evaluate("api", "random", env=player)["pairs"][0]["score"] > 0.75
     assert api.export("api", output="out")["Duel"].read_bytes() == workspace.folder("api").model("Duel").read_bytes()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_script_makes_tiers_a_balance_report_a_small_model_and_a_search(trained, monkeypatch):
+    need_module("optuna", "tune")
+    monkeypatch.chdir(trained.path)
+    game = {"env": trained.player()[1], "games": 40}
+    (tier,) = api.tiers("run", scores=[0.3], output="levels", **game)["tiers"]
+    assert not api.evaluate(tier["path"], "run", fail_below=0.9, **game)["gate"]["passed"]
+    assert [cell["parameters"] for cell in api.balance("run", vary={"a": [1, 2]}, **game)["cells"]] == [
+        {"a": 1},
+        {"a": 2},
+    ]
+    assert api.distill("run", run_id="small", hidden_units=2, max_steps=300, **game)["student"]["parameters"] == 16
+    (trained.path / "config.yaml").write_text(json.dumps(config()))
+    assert len(api.tune("config.yaml", max_steps=200, budget=420, **game)["trials"]) == 2

@@ -11,15 +11,16 @@ from trainer.errors import TrainerError
 @click.command("check")
 @click.argument("config", required=False, type=options.FILE)
 @options.recipe
+@options.set_keys
 @click.option("--json", "as_json", is_flag=True, help="Print the settings as JSON.")
 @click.option("--schema", is_flag=True, help="Print the JSON Schema of config files, for editors.")
-def command(config: Path | None, recipe: str | None, as_json: bool, schema: bool) -> None:
+def command(config: Path | None, recipe: str | None, set_keys: dict[str, str], as_json: bool, schema: bool) -> None:
     """Check a config and print its resolved settings.
 
     Needs no game, no GPU and none of the files that the config names.
     """
     from trainer.config.docs.json_schema import json_schema
-    from trainer.config.loader import dump_settings, load_settings
+    from trainer.config.loader import ASSIGNMENTS, dump_settings, load_settings
     from trainer.config.memory_estimate import require_memory_for_config
     from trainer.config.warnings import missing_paths
 
@@ -30,7 +31,7 @@ def command(config: Path | None, recipe: str | None, as_json: bool, schema: bool
         return
     if config is None:
         raise TrainerError("Name the config to check, as in: trainer check selfplay.yaml")
-    loaded = load_settings(config, {"behavior": {"recipe": recipe}})
+    loaded = load_settings(config, {"behavior": {"recipe": recipe}, ASSIGNMENTS: set_keys})
     require_memory_for_config(loaded.settings)
     if as_json:
         output.print_json(loaded.settings.to_plain())

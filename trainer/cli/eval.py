@@ -1,5 +1,6 @@
 """`trainer eval`: plays models against each other."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,17 +8,26 @@ import click
 
 from trainer.cli import options, output
 
+GATE_FAILED = 3  # An error exits with 1, and a wrong command line with 2.
+
 
 @click.command("eval", cls=options.GameCommand)
 @click.argument("players", nargs=-1, required=True)
-@options.games
+@click.option(
+    "--games", type=options.Count(1), help="The fewest for each pair (200); with --fail-below, the most (2000)."
+)
+@click.option("--fail-below", type=float, metavar="SCORE", help="Exit with status 3 if the first player scores less.")
+@click.option(
+    "--adapt", is_flag=True, help="Let models play that are older than some of the game's sensors or actions."
+)
+@options.parameters
 @options.deterministic
 @options.results_dir
 @options.game_options
 @options.allow_code
 @options.as_json
 def command(
-    players: tuple[str, ...], games: int, deterministic: bool, results_dir: str, as_json: bool, **params: Any
+    players: tuple[str, ...], games: int | None, deterministic: bool, results_dir: str, as_json: bool, **params: Any
 ) -> None:
     """Play each pair of players in both seats.
 
@@ -29,10 +39,28 @@ def command(
 
     display, game = Display(keep_stdout=True), options.game_overrides(params)
     with stop_on_signals(display) as stop:
-        result = evaluate(players, game, results_dir, games, deterministic, params["allow_code"], stop, display)
+        result = evaluate(
+            players,
+            game,
+            results_dir,
+            games,
+            deterministic,
+            params["allow_code"],
+            stop,
+            display,
+            fixed=params["parameters"],
+            adapt=params["adapt"],
+            fail_below=params["fail_below"],
+        )
     if as_json:
         output.print_json(result)
-        return
+    else:
+        _print(players[0], result)
+    if "gate" in result and not result["gate"]["passed"]:
+        sys.exit(GATE_FAILED)
+
+
+def _print(player: str, result: Mapping[str, Any]) -> None:
     print_pairs(result["pairs"])
     if result.get("ranking"):
         output.say("")
@@ -40,6 +68,11 @@ def command(
     for name, value in result.get("exploitability", {}).items():
         known = "not worked out: it needs a small game and no memory" if value is None else f"{value:.4f}"
         output.say(f"Exploitability of {name}: {known}")
+    if gate := result.get("gate"):
+        verdict, relation = ("Passed", "at least") if gate["passed"] else ("Failed", "below")
+        doubt = "" if gate["is_sure"] else " It is too close to be sure; more --games would tell."
+        scored = f"{player} scores {output.score_text(gate)} against {gate['against']}"
+        output.say_lines([f"{verdict}: {scored}, which is {relation} {gate['threshold']:g}.{doubt}"])
 
 
 def print_pairs(pairs: Sequence[Mapping[str, Any]]) -> None:

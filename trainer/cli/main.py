@@ -9,7 +9,10 @@ import click
 from trainer.cli import control, output
 from trainer.errors import TrainerError, one_line
 
-_MODULES = ("serve", "init", "check", "status", "export", "eval", "rank", "exploit", "watch", "report", "inspect")
+_MODULES = (
+    *("serve", "init", "check", "status", "export", "eval", "rank", "exploit", "watch", "report", "inspect"),
+    *("tiers", "balance", "distill", "tune"),
+)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

@@ -1,6 +1,6 @@
 """Options that several commands share."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,6 +21,33 @@ class Count(click.IntRange):
         return super().convert(value, param, ctx)
 
 
+class Assignment(click.ParamType):
+    name = "KEY=VALUE"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> tuple[str, str]:
+        key, equals, text = value.partition("=")
+        if not (key.strip() and equals and text.strip()):
+            self.fail(f"{value!r} is not of the form KEY=VALUE.", param, ctx)
+        return key.strip(), text.strip()
+
+
+def assignments(flag: str, name: str, text: str, may_repeat: bool = True) -> Callable[[Command], Command]:
+    """An option that may be given many times. The command gets a dictionary, in which a key's last value stands."""
+
+    def collect(ctx: click.Context, param: click.Parameter, pairs: Sequence[tuple[str, str]]) -> dict[str, str]:
+        if not may_repeat and len(dict(pairs)) < len(pairs):
+            raise click.BadParameter("a key is given twice. Give all its values at once.")
+        return dict(pairs)
+
+    return click.option(flag, name, type=Assignment(), multiple=True, callback=collect, help=text)
+
+
+def listed(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+set_keys = assignments("--set", "set_keys", "Set a key of the config, as in hyperparameters.beta=0.01.")
+parameters = assignments("--param", "parameters", "Set an environment parameter.")
 games = click.option("--games", type=Count(1), default=200, show_default=True, help="The fewest games for each pair.")
 deterministic = click.option("--deterministic", is_flag=True, help="Always take the likeliest action.")
 recipe = click.option("--recipe", type=click.Choice(["auto"]), help="Have the trainer choose every tuning key.")

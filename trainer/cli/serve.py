@@ -44,6 +44,7 @@ _FOR_TRAINING = (
 @click.option("--max-steps", type=options.Count(0), metavar="N", help="Replaces every max_steps.")
 @click.option("--stop-when-flat", is_flag=True, help="End the run once it has been shown to have stopped gaining.")
 @options.recipe
+@options.set_keys
 @click.option("--deterministic", is_flag=True, default=None, help="Always take the likeliest action.")
 @options.game_options
 @click.option("--watch-port", type=int, help="Games that connect here play at normal speed and are not learned from.")
@@ -135,6 +136,8 @@ def _account_for_flags(params: dict[str, Any], settings: "Settings", folder: "Ru
 
 
 def _overrides(params: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    from trainer.config.loader import ASSIGNMENTS
+
     overrides = options.game_overrides(params)
     overrides["env_settings"]["watch_port"] = params["watch_port"]
     start = {
@@ -148,6 +151,7 @@ def _overrides(params: dict[str, Any]) -> dict[str, dict[str, Any]]:
         "torch_settings": {"device": params["torch_device"], "serial": params["serial"]},
         "behavior": {"recipe": params["recipe"]},
         "network_settings": {"deterministic": params["deterministic"]},
+        ASSIGNMENTS: params["set_keys"],
     }
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from trainer.config.parsing.assignments import assigned
 from trainer.config.parsing.diagnostics import Diagnostics, Flag
 from trainer.config.parsing.encoding import read_text
 from trainer.config.parsing.legacy import from_flat, is_flat, rename_old_keys
@@ -30,6 +31,8 @@ MAX_LESSONS = 2500
 
 # By section, as in {"env_settings": {"num_envs": 4}}. None stands for a flag that was not given.
 # A section of a behaviour, such as "network_settings", applies to every behaviour.
+# The section ASSIGNMENTS holds those of --set, by dotted key.
+ASSIGNMENTS = "set"
 Overrides = Mapping[str, Mapping[str, Any]]
 _NO_OVERRIDES: Overrides = MappingProxyType({})
 
@@ -86,7 +89,7 @@ def _resolve(
     flat = is_flat(raw)
     if is_new:
         _require_within_limits(raw, flat, diagnostics)
-    raw = from_flat(raw, diagnostics) if flat else dict(raw)
+    raw = assigned(from_flat(raw, diagnostics) if flat else dict(raw), overrides.get(ASSIGNMENTS, {}), diagnostics)
     flags, behavior_flags = _split_flags(overrides, max_steps)
     raw = _complete_behaviors(raw, behavior_flags, diagnostics, inherits=not flat)
     if behavior_flags.get("recipe") == "auto" and is_new:
@@ -134,7 +137,8 @@ def _split_flags(overrides: Overrides, max_steps: int | None) -> tuple[dict[str,
     flags: dict[str, Any] = {}
     behavior_flags: dict[str, Any] = {} if max_steps is None else {Flag("max_steps"): max_steps}
     for section, values in overrides.items():
-        if raw := {Flag(key): value for key, value in values.items() if value is not None}:
+        raw = {Flag(key): value for key, value in values.items() if value is not None}
+        if raw and section != ASSIGNMENTS:
             if section == "behavior":
                 behavior_flags.update(raw.items())
             else:
@@ -192,7 +196,7 @@ def _replace_tuning(raw: dict[str, Any], diagnostics: Diagnostics) -> dict[str, 
         if not isinstance(block, Mapping):
             return block
         replaced.update(dict.fromkeys(str(key) for key in tuning_keys(block) if isinstance(key, Scalar)))
-        return without_tuning(block)
+        return without_tuning(block, keep=lambda key: isinstance(key, Flag))
 
     raw = raw | {"default_settings": stripped(raw.get("default_settings"))}
     if isinstance(raw.get("behaviors"), Mapping):

@@ -1,6 +1,6 @@
 """Which keys are tuning, and so the recipe's to decide. All others describe the game or the job."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from trainer.config.sections.behavior import BehaviorSettings
@@ -31,10 +31,12 @@ def is_undecided(block: BehaviorSettings) -> bool:
     return as_written(block) != block.model_dump(mode="json")
 
 
-def without_tuning(raw: Mapping[str, Any], tuning: Mapping[str, Any] = _TUNING) -> dict[str, Any]:
-    kept = {key: value for key, value in raw.items() if key not in tuning or (tuning[key] and value is not None)}
-    inner = (key for key, value in kept.items() if key in tuning and isinstance(value, Mapping))
-    return kept | {key: without_tuning(kept[key], tuning[key]) for key in inner}
+def without_tuning(
+    raw: Mapping[str, Any], tuning: Mapping[str, Any] = _TUNING, keep: Callable[[str], bool] = lambda key: False
+) -> dict[str, Any]:
+    kept = {k: value for k, value in raw.items() if k not in tuning or keep(k) or (tuning[k] and value is not None)}
+    inner = (key for key, value in kept.items() if tuning.get(key) and isinstance(value, Mapping))
+    return kept | {key: without_tuning(kept[key], tuning[key], keep) for key in inner}
 
 
 def tuning_keys(raw: Mapping[str, Any], tuning: Mapping[str, Any] = _TUNING) -> Iterator[str]:

@@ -12,6 +12,7 @@ from trainer.errors import TrainerError
 from trainer.export.barracuda import is_reordered
 from trainer.export.contract import MODEL_API, SPEC_KEY, read_model
 from trainer.export.graph import BATCH, Graph
+from trainer.export.temperature import repeatable_noise, tempered
 from trainer.export.tracer import Tracer
 from trainer.nets.actor import Actor, build_actor
 from trainer.nets.distributions import FORBIDDEN_LOGIT, distribution, game_range
@@ -51,8 +52,12 @@ def checked_acting_graph(spec: PolicySpec, weights: Weights) -> bytes:
     return acting_graph(actor)
 
 
-def export_weights(spec: PolicySpec, weights: Weights) -> bytes:
-    return unity_model(build_actor(spec, weights))
+@torch.no_grad()
+def export_weights(spec: PolicySpec, weights: Weights, temperature: float | None = None) -> bytes:
+    """With a temperature, even of 1, the deterministic outputs play at the level of the sampled ones."""
+    checked = unity_model(actor := build_actor(spec, weights))
+    with torch.random.fork_rng(devices=[]):
+        return checked if temperature is None else _trace_for_unity(actor, temperature)
 
 
 @torch.no_grad()
@@ -91,7 +96,7 @@ def _in_training_order(tracer: Tracer, observations: Sequence[Tensor]) -> list[T
         ]
 
 
-def _trace_for_unity(actor: Actor) -> bytes:
+def _trace_for_unity(actor: Actor, temperature: float | None = None) -> bytes:
     spec, graph = actor.spec, Graph()
     tracer, size = Tracer(graph), spec.network.memory_size
     dimensions, branches = spec.actions
@@ -101,12 +106,18 @@ def _trace_for_unity(actor: Actor) -> bytes:
     with tracer:
         heads, memory = actor(observations, memory.reshape(_TRACED_ROWS, size))
         results = {"recurrent_out": memory.reshape(-1, 1, size)} if size else {}
+        for_means = for_logits = None
+        if temperature is not None:
+            for_means, for_logits = repeatable_noise(heads, spec.actions)
+            heads = tempered(heads, spec.actions, temperature)
         if dimensions:
             mean, log_sigma = heads[:, :dimensions], heads[:, dimensions : 2 * dimensions]
             results["continuous_actions"] = game_range(mean + torch.randn_like(mean) * log_sigma.exp(), spec.squashed)
+            mean = mean if for_means is None else mean + for_means * log_sigma.exp()
             results["deterministic_continuous_actions"] = game_range(mean, spec.squashed)
         masked = heads[:, 2 * dimensions :] * action_mask + (1 - action_mask) * FORBIDDEN_LOGIT if branches else None
         logits = masked.split(list(branches), 1) if masked is not None else ()
+        ranked = logits if masked is None or for_logits is None else (masked + for_logits).split(list(branches), 1)
     graph.constant_output("version_number", [MODEL_API])
     graph.constant_output("memory_size", [size])
     if dimensions:
@@ -114,7 +125,7 @@ def _trace_for_unity(actor: Actor) -> bytes:
     if branches:
         graph.constant_output("discrete_action_output_shape", [branches])
         sampled = [tracer.node("Multinomial", part, dtype=TensorProto.INT64, sample_size=1) for part in logits]
-        likeliest = [tracer.node("ArgMax", part, axis=1, keepdims=1) for part in logits]
+        likeliest = [tracer.node("ArgMax", part, axis=1, keepdims=1) for part in ranked]
         for name, choices in (("discrete_actions", sampled), ("deterministic_discrete_actions", likeliest)):
             graph.output(name, graph.node("Concat", *choices, axis=1), [BATCH, len(branches)], integer=True)
     for name, result in results.items():

@@ -179,6 +179,7 @@ _ONE_TO_ONE = {
     "Cos": ("cos",),
     "Div": ("div", "truediv"),
     "Exp": ("exp",),
+    "Floor": ("floor",),
     "Log": ("log",),
     "MatMul": ("matmul", "bmm", "mm"),
     "Max": ("maximum",),

@@ -1,6 +1,6 @@
 """`trainer eval`: from the players' names to a table."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from threading import Event
 from typing import Any
 
@@ -11,6 +11,7 @@ from trainer.errors import TrainerError
 from trainer.export.action_probs import action_probs
 from trainer.games.catalog import SOCCER, bot_for
 from trainer.jobs.matches.conditions import describe_sampler, shared_conditions
+from trainer.jobs.matches.gate import play_gate
 from trainer.jobs.matches.ranking import best_first, ranking
 from trainer.jobs.matches.session import warn_if_unrepeatable
 from trainer.jobs.matches.tournament import Contestant, open_tournament, round_robin
@@ -18,24 +19,32 @@ from trainer.models.resolve import open_source
 from trainer.observer import Observer
 
 RANDOM, BOT = "random", "bot"
+GAMES, GATE_GAMES = 200, 2000
 
 
 def evaluate(
     players: Sequence[str],
     overrides: Overrides,
     results_dir: str,
-    games: int,
+    games: int | None,
     deterministic: bool,
     allowed_code: Collection[str],
     stop: Event,
     observer: Observer,
+    *,
+    fixed: Mapping[str, Any] | None = None,
+    adapt: bool = False,
+    fail_below: float | None = None,
 ) -> dict[str, Any]:
-    """A lone player meets random play."""
+    """A lone player meets random play. With `fail_below`, only the first one's pairs are played."""
+    games = (GAMES if fail_below is None else GATE_GAMES) if games is None else games
+    if fail_below is not None and not 0 < fail_below < 1:
+        raise TrainerError(f"--fail-below takes a score between 0 and 1, such as 0.55, not {fail_below:g}.")
     if not players or games < 1:
         raise TrainerError("name at least one player, and ask for at least one game.")
     names = [*players, RANDOM] if len(players) == 1 else players
     sources = {n: open_source(n, results_dir, observer.warn, allowed_code) for n in names if n not in (RANDOM, BOT)}
-    settings, parameters = shared_conditions(sources.values(), overrides, observer)
+    settings, parameters = shared_conditions(sources.values(), overrides, observer, fixed)
     warn_if_unrepeatable(settings, observer)
     game = settings.env_settings.env_path or ""
     if BOT in names and bot_for(game) is None:
@@ -47,16 +56,22 @@ def evaluate(
         )
         for source in sources.values():
             source.warn_if_always_sampling(observer.warn)
-    contestants = [Contestant(name, sources.get(name), bot_for(game) if name == BOT else None) for name in names]
+    contestants = [Contestant(name, sources.get(name), bot_for(game) if name == BOT else None, adapt) for name in names]
     with open_tournament(settings, parameters, deterministic, stop, observer) as tournament:
-        result: dict[str, Any] = {"pairs": round_robin(tournament, contestants, games)}
+        result: dict[str, Any]
+        if fail_below is None:
+            result = {"pairs": round_robin(tournament, contestants, games)}
+        else:
+            first, *rivals = tournament.add(*contestants)
+            gate = play_gate(tournament, [(first, rival) for rival in rivals], fail_below, games)
+            result = {"pairs": tournament.table(), "gate": gate}
     if len(contestants) > 2:
         result["ranking"] = ranking(tournament, best_first(tournament, list(tournament.contestants)))
     if parameters:
         result["environment_parameters"] = {name: describe_sampler(sampler) for name, sampler in parameters.items()}
     if stop.is_set():
         observer.warn("stopped early, so the table holds fewer games than were asked for.")
-    elif game.startswith("openspiel:"):
+    elif game.startswith("openspiel:") and not adapt:
         measured = [each for each in contestants if each.name in players]
         result["exploitability"] = {each.name: _exploitability(game, each, deterministic) for each in measured}
     return result

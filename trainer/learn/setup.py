@@ -7,7 +7,7 @@ from mlagents_envs.base_env import BehaviorSpec
 
 from trainer.config.settings import BehaviorSettings
 from trainer.experience import Transitions
-from trainer.spec import PolicySpec
+from trainer.spec import PolicySpec, StoredPolicy
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class Setup:
     seed: int = 0
     device: str = "cpu"
     demonstrations: Mapping[str, Transitions] = field(default_factory=dict)  # under "gail" and "cloning"
+    teacher: StoredPolicy | None = None
 
 
 def policy_spec(spec: BehaviorSpec, settings: BehaviorSettings) -> PolicySpec:

@@ -62,6 +62,14 @@ def require_compatible_spec(behavior: str, stored: BehaviorSpec, live: BehaviorS
         )
 
 
+def require_teachable(behavior: str, teacher: BehaviorSpec, live: BehaviorSpec) -> None:
+    if changes := spec_differences(teacher, live):
+        raise TrainerError(
+            f"the teacher does not fit {behavior} (model -> scene: {'; '.join(changes)}).\n"
+            "Connect the game that it was trained on."
+        )
+
+
 def unknown_behavior(behavior: str, known: list[str], fatal: bool) -> SpecMismatch:
     listed = ", ".join(f'"{name}"' for name in known)
     return SpecMismatch(

@@ -13,7 +13,9 @@ from trainer.errors import TrainerError
 from trainer.export.contract import ModelInfo, read_model, read_model_file
 from trainer.filetypes import MISSING, ONNX, UNKNOWN, describe_file
 from trainer.models.compatibility import require_permission
+from trainer.rollout.adaptation import Adaptation
 from trainer.rollout.policies import UnityModelPolicy
+from trainer.sensor_matching import named_like
 from trainer.spec import Weights
 from trainer.store.archive import label_of, read_snapshot
 from trainer.store.checkpoints import Checkpoint, Warn, checkpoint_paths, find_checkpoint, readable_checkpoints
@@ -43,6 +45,11 @@ class Model:
             raise TrainerError(f"{name} cannot be played: {reason}.\nExport it again, or choose another.") from None
         return cls(data, info, step, name if isinstance(name, Path) else None)
 
+    def adaptation(self, live: BehaviorSpec) -> Adaptation:
+        info = self.info
+        sensors = list(info.spec.sensors) if info.spec else named_like(info.observations, live.observation_specs)
+        return Adaptation(BehaviorSpec(sensors, info.actions), live)
+
 
 def _try_out(data: bytes, info: ModelInfo) -> None:
     """A model that fails here would otherwise fail in the middle of a run."""
@@ -66,10 +73,15 @@ class ModelSource:
     models: dict[str, Model]  # by behaviour; a lone file is under ""
     checkpoint: Checkpoint | None = None
 
-    def compatible(self, behavior: str, spec: BehaviorSpec) -> Model | None:
+    def model_for(self, behavior: str) -> Model | None:
         """The model of that name; failing that, the only one there is."""
-        model = self.models.get(behavior) or (next(iter(self.models.values())) if len(self.models) == 1 else None)
-        return model if model and not model.info.mismatches(spec) else None
+        return self.models.get(behavior) or (next(iter(self.models.values())) if len(self.models) == 1 else None)
+
+    def compatible(self, behavior: str, spec: BehaviorSpec, adapt: bool = False) -> Model | None:
+        model = self.model_for(behavior)
+        return (
+            model if model and not (model.adaptation(spec).losses() if adapt else model.info.mismatches(spec)) else None
+        )
 
     def warn_if_always_sampling(self, warn: Warn) -> None:
         if not all(model.info.has_deterministic_outputs for model in self.models.values()):
@@ -81,11 +93,10 @@ class ModelSource:
                 f"{self.name} has {', '.join(self.models)}, but no behaviour {behavior}.\nName its .onnx."
             )
         model = self.models.get(behavior) or next(iter(self.models.values()))
-        changes = "; ".join(model.info.mismatches(spec))
-        return TrainerError(
-            f"{self.name} does not fit {behavior} (model -> scene: {changes}).\n"
-            "Choose a model that was trained with these sensors and actions."
-        )
+        changes, advice = model.info.mismatches(spec), "Choose a model that was trained with these sensors and actions."
+        if not model.adaptation(spec).losses():
+            advice += " In `trainer eval`, --adapt lets it play without what the game has gained."
+        return TrainerError(f"{self.name} does not fit {behavior} (model -> scene: {'; '.join(changes)}).\n{advice}")
 
 
 def split_step(name: str) -> tuple[str, int | None]:
@@ -238,6 +249,15 @@ def open_source(name: str, results_dir: str | Path, warn: Warn, allowed_code: Co
             models = {behavior: Model.of(data, folder.model(behavior, step), step) for behavior, data in found.items()}
             return ModelSource(name, models, stored_snapshots(folder)[step, next(iter(found))][0])
         return ModelSource(name, stored_models(checkpoint, allowed_code), checkpoint)
+
+
+def open_shipped(name: str, results_dir: str | Path, warn: Warn, allowed_code: Collection[str] = ()) -> ModelSource:
+    """As `open_source`, but a run's bare name stands for its champion, where it has had a referee."""
+    source = open_source(name, results_dir, warn, allowed_code)
+    is_bare = split_step(name)[1] is None and not name.endswith(f"@{BEST}") and not named_checkpoint(Path(name))
+    if is_bare and source.checkpoint and all(map(source.checkpoint.manifest.champion, source.models)):
+        return open_source(f"{name}@{BEST}", results_dir, warn, allowed_code)
+    return source
 
 
 def _ml_agents_models(folder: RunFolder, step: int | None) -> dict[str, Model]:

@@ -15,9 +15,10 @@ from trainer.models.compatibility import require_permission, settings_difference
 from trainer.models.init_source import InitSource, Stored
 from trainer.models.resolve import read_onnx
 from trainer.nets.actor import Actor, build_actor, weights_of
-from trainer.nets.widening import TOLERANCE, Widening, match_sensors
+from trainer.nets.widening import TOLERANCE, Widening
 from trainer.observer import Observer
-from trainer.spec import Weights, is_goal, sensor_spec
+from trainer.sensor_matching import named_like
+from trainer.spec import Weights
 from trainer.store.archive import read_snapshot
 from trainer.store.manifest import CorruptFile
 from trainer.store.mlagents_import import import_actor
@@ -103,12 +104,8 @@ def _converted_pool(origin: Stored, widening: Widening, learner: Learner, observ
 
 
 def _old_sensors(path: Path, live: tuple[ObservationSpec, ...]) -> list[ObservationSpec]:
-    """Shapes from the .onnx beside the file; names, and which are goals, from the sensors that they match."""
+    """Their shapes are in the .onnx beside the file."""
     beside = [path.with_suffix(".onnx"), path.parent.with_name(f"{path.parent.name}.onnx"), *path.parent.glob("*.onnx")]
     if (model := next((file for file in beside if file.is_file()), None)) is None:
         return list(live)
-    shapes = read_onnx(model)[1].observations
-    old = [sensor_spec(f"obs_{k}", shape) for k, shape in enumerate(shapes)]
-    for position, source in match_sensors(old, live).items():
-        old[source] = sensor_spec(live[position].name, old[source].shape, is_goal(live[position]))
-    return old or list(live)
+    return named_like(read_onnx(model)[1].observations, live) or list(live)

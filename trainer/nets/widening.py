@@ -9,39 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from mlagents_envs.base_env import ObservationSpec
 from torch import nn
 
 from trainer.nets.actor import Actor, branch_segments
 from trainer.nets.layers import Segments
+from trainer.sensor_matching import Indices, match_sensors, match_values
 from trainer.spec import PolicySpec, describe_actions, describe_sensor, network_differences, sensor_kind
 
 TOLERANCE = 1e-5
-Indices = tuple[np.ndarray, np.ndarray]  # positions in the old network, and the same features in the new one
-
-
-def _frames(sensor: ObservationSpec) -> int:
-    stacked = re.match(r"StackingSensor_size(\d+)_", sensor.name)
-    frames = int(stacked[1]) if stacked else 1
-    return frames if frames and sensor.shape[0] % frames == 0 else 1
-
-
-def match_sensors(old: Sequence[ObservationSpec], new: Sequence[ObservationSpec]) -> dict[int, int]:
-    """New position -> old position. Unity writes sizes into names, so names are also compared without them."""
-    clues = (
-        lambda sensor: sensor.name,
-        lambda sensor: re.sub(r"StackingSensor_size\d+_|_size\d+", "", sensor.name),
-        lambda sensor: sensor.shape,
-        lambda sensor: None,
-    )
-    matched: dict[int, int] = {}
-    for clue in clues:
-        for position, sensor in enumerate(new):
-            wanted = (sensor_kind(sensor), clue(sensor))
-            free = (k for k, s in enumerate(old) if k not in matched.values() and (sensor_kind(s), clue(s)) == wanted)
-            if position not in matched and (found := next(free, None)) is not None:
-                matched[position] = found
-    return matched
 
 
 def _prefix(old: int, new: int) -> Indices:
@@ -88,13 +63,7 @@ class Widening:
         return np.concatenate(sources), np.concatenate(targets)
 
     def _vector(self, position: int) -> Indices:
-        """New values are taken to follow the old ones in each frame, and new frames to be the oldest."""
-        pair = self.old.sensors[self.matched[position]], self.new.sensors[position]
-        if pair[0].shape == pair[1].shape:
-            return _prefix(pair[0].shape[0], pair[1].shape[0])
-        grids = [np.arange(sensor.shape[0]).reshape(_frames(sensor), -1) for sensor in pair]
-        frames, size = np.minimum(grids[0].shape, grids[1].shape)
-        return grids[0][-frames:, :size].ravel(), grids[1][-frames:, :size].ravel()
+        return match_values(self.old.sensors[self.matched[position]], self.new.sensors[position])
 
     @torch.no_grad()
     def max_output_change(self, source_net: Actor, target_net: Actor) -> float:

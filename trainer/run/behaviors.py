@@ -14,7 +14,12 @@ from trainer.config.tuning import is_undecided
 from trainer.errors import SpecMismatch, TrainerError
 from trainer.export.model import checked_acting_graph
 from trainer.learn.setup import Setup, policy_spec
-from trainer.models.compatibility import require_compatible_spec, require_permission, unknown_behavior
+from trainer.models.compatibility import (
+    require_compatible_spec,
+    require_permission,
+    require_teachable,
+    unknown_behavior,
+)
 from trainer.models.init_source import find_init_source, network_of
 from trainer.observer import Observer
 from trainer.run.league import League, Pins, exploiter_names
@@ -189,13 +194,18 @@ class BehaviorRegistry:
             if user
         }
         seed = (self.plan.seed + zlib.crc32(behavior.encode())) % 2**32
+        teacher = self.plan.launch.teachers.get(behavior)
+        if teacher:
+            require_teachable(behavior, teacher.spec.behavior_spec, spec.behavior_spec)
         try:
-            return LearnerProxy(self.thread, Setup(spec, settings, seed, self.thread.device, demos))
+            return LearnerProxy(self.thread, Setup(spec, settings, seed, self.thread.device, demos, teacher))
         except TrainerError as error:
             raise TrainerError(f"{behavior}: {error}") from error
 
     def _prepare(self, behavior: str, learner: LearnerProxy, step: int, pool: list[Weights]) -> _Prepared:
         handle = LearnerHandle(behavior, learner, step, self.workers)
+        if self.plan.launch.pause_at is not None:
+            handle.pause_at(self.plan.launch.pause_at)
         spec, settings, self_play = handle.spec, handle.settings, handle.settings.self_play
         graph = checked_acting_graph(spec, handle.weights)
         deterministic = settings.network_settings.deterministic

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from trainer.config.settings import Settings
+from trainer.spec import StoredPolicy
 from trainer.store.checkpoints import Checkpoint
 from trainer.store.folder import RunFolder
+from trainer.worker.connections import Connections
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,9 @@ class LaunchOptions:
     metrics_port: int | None = None
     allow_code: frozenset[str] = frozenset()
     lessons: Mapping[str, Any] = field(default_factory=dict)  # another run's curriculum, for a new run to start at
+    pause_at: int | None = None  # end at this step, with the schedules where max_steps has them
+    teachers: Mapping[str, StoredPolicy] = field(default_factory=dict)  # by behaviour; imitated, in place of rewards
+    kept: Connections | None = None  # the editor, where it is to stay connected afterwards
 
 
 @dataclass(frozen=True)

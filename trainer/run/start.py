@@ -156,7 +156,7 @@ def _worker_handles(plan: RunPlan, games: WorkerPlan, parameters: bytes, stack: 
     launch, torch_settings = plan.launch, plan.settings.torch_settings
     games = replace(games, repeatable=torch_settings.serial)
     if not launch.ray:
-        return [LocalHandle(games, parameters)]
+        return [LocalHandle(games, parameters, kept=launch.kept)]
     from trainer.worker.ray_handle import RayHandle, connect
 
     cluster = stack.enter_context(connect(launch.ray, launch.workers))

@@ -3,6 +3,7 @@
 import errno
 import os
 import sys
+import tempfile
 import time
 from collections.abc import Mapping
 from hashlib import sha256
@@ -76,9 +77,24 @@ def write_output(path: Path, data: bytes) -> None:
     try:
         atomic_write(path, data)
     except OSError as error:
-        raise TrainerError(
-            f"cannot write {path}: {why_not_written(error)}.\nPut that right, or choose another place with --output."
-        ) from None
+        raise _not_written(path, error) from None
+
+
+def require_writable(path: Path) -> None:
+    """Before long work whose result goes there."""
+    if os.path.isdir(path):
+        raise TrainerError(f"{path} is a folder, where a file is to be written. Give --output a file's name.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise _not_written(path, error) from None
+
+
+def _not_written(path: Path, error: OSError) -> TrainerError:
+    return TrainerError(
+        f"cannot write {path}: {why_not_written(error)}.\nPut that right, or choose another place with --output."
+    )
 
 
 def digest(data: bytes) -> str:

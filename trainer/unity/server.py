@@ -170,6 +170,10 @@ class GameServer:
             arrived.append(self._inbox.get())
         return arrived
 
+    def put_back(self, arrived: Iterable[Request | Joined | Left]) -> None:
+        for item in arrived:
+            self._inbox.put(item)
+
     def answer(self, request: Request, actions: Iterable[tuple[str, bytes]]) -> bool:
         """Replies. Returns whether the reply resets the game, which then ignores the actions."""
         game = request.game

@@ -5,6 +5,7 @@ import os
 import numpy as np
 
 from ghost.results import Endings
+from trainer.rollout.adaptation import AdaptedPolicy
 from trainer.rollout.agent_runner import AgentRunner, WorkerState
 from trainer.rollout.episode_stats import drain
 from trainer.rollout.inference import Backend, OnnxBackend, TorchBackend, fastest
@@ -83,7 +84,10 @@ class BehaviorRunner:
         if contents is None:
             return RandomPolicy(self.setup.behavior_spec.action_spec, self.rng)
         if isinstance(contents, bytes):
-            return UnityModelPolicy(command.name, contents, self.setup.deterministic, self.rng)
+            model = UnityModelPolicy(
+                command.name, contents, self.setup.deterministic or command.deterministic, self.rng
+            )
+            return AdaptedPolicy(model, command.adaptation) if command.adaptation else model
         if callable(contents):
             return ScriptedPolicy(contents)
         self._backend = self._backend or self._choose_backend(contents)

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from trainer.errors import SpecMismatch
 from trainer.worker import messages
+from trainer.worker.connections import Connections
 from trainer.worker.messages import Command, JoinRequest, Report, WorkerPlan
 from trainer.worker.worker import Worker
 
@@ -29,8 +30,10 @@ class WorkerHandle(Protocol):
 class LocalHandle:
     """Plays in the caller's thread, so a lone editor pays for no hand-over."""
 
-    def __init__(self, plan: WorkerPlan, parameters: bytes, alone: bool = True) -> None:
-        self.plan, self.worker = plan, Worker(plan, parameters)
+    def __init__(
+        self, plan: WorkerPlan, parameters: bytes, alone: bool = True, kept: Connections | None = None
+    ) -> None:
+        self.plan, self.worker = plan, Worker(plan, parameters, kept)
         self._share = 0.5 if alone else 0.1  # of a slice; other workers' reports wait while this one plays
         self._task: tuple[list[Command], float] = ([], 0.0)
 

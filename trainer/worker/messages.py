@@ -13,6 +13,7 @@ from ghost.results import Results
 from trainer.config.settings import EngineSettings, EnvSettings, SelfPlaySettings
 from trainer.experience import Rollout
 from trainer.observer import Observer
+from trainer.rollout.adaptation import Adaptation
 from trainer.rollout.agent_runner import SeatInPlay
 from trainer.rollout.episode_stats import Episodes
 from trainer.rollout.storage import StoragePlan
@@ -62,6 +63,8 @@ class Push:
     contents: Weights | bytes | Script | None
     version: int = 0
     storage: StoragePlan | None = None
+    adaptation: Adaptation | None = None  # of an .onnx file to a game that has changed
+    deterministic: bool = False  # for an .onnx file, whatever the behaviour's other policies do
 
 
 @dataclass(frozen=True)
@@ -195,6 +198,7 @@ class Report:
     failed_opponents: list[str] = field(default_factory=list)
     play_stopped: bool = False  # a game that a person started has left
     players_finished: bool = False
+    is_resetting: bool = False  # some game has yet to send its first step after a `Reset`
 
     def tell(self, observer: Observer) -> None:
         if self.invitation:

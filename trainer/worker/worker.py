@@ -50,10 +50,13 @@ def _by_trial(endings: dict[str, Endings]) -> Iterator[tuple[int | None, dict[st
 class Worker:
     """Not single-threaded: while it waits for steps, a game's gRPC thread may take `_handoff` and answer one."""
 
-    def __init__(self, plan: WorkerPlan, parameters: bytes = b"") -> None:
-        self.plan = plan
-        self.connections = Connections(plan, parameters)
+    def __init__(self, plan: WorkerPlan, parameters: bytes = b"", kept: Connections | None = None) -> None:
+        """`kept` are connections that outlive this worker. Their games start afresh."""
+        self.plan, self._is_owner = plan, kept is None
+        self.connections = kept or Connections(plan, parameters)
         self.server = self.connections.server
+        if kept:
+            self.server.parameters, self.server.resets = parameters, self.server.resets + 1
         self.state = WorkerState()
         self.runners: dict[str, BehaviorRunner] = {}
         self._rng = np.random.default_rng([plan.seed, plan.number])
@@ -61,6 +64,7 @@ class Worker:
         self._admitted: dict[int, set[str]] = defaultdict(set)
         self._held: dict[int, Request] = {}
         self._arrived: list[Request | Joined | Left] = []
+        self._resetting: set[int] = set()
         self._batches = 0
         self._seconds_per_row = 0.0
         self._answer_began = self._not_before = 0.0
@@ -87,12 +91,15 @@ class Worker:
             self._count(report)
         self.connections.poll(report)
         report.games = sum(not game.listener.watching for game in self.server.games)
-        self.state.games = report.games
+        self.state.games, report.is_resetting = report.games, bool(self._resetting)
         self._report = Report(self.plan.number)
         return report
 
     def close(self) -> None:
-        self.connections.close()
+        if self._is_owner:
+            self.connections.close()
+        else:
+            self.server.put_back([*self._held.values(), *self._arrived])
 
     def _storages(self) -> list[RolloutStorage]:
         return [storage for runner in self.runners.values() for storage in runner.agents.storages.values()]
@@ -168,6 +175,8 @@ class Worker:
             self._report.stats += [] if request.game.listener.watching else request.stats
             if self.server.answer(request, reply):
                 self._unrecorded.append(partial(self._forget, request.game))
+            else:
+                self._resetting.discard(request.game.id)
         self._answer_began = began
         self._report.seconds.acting += time.monotonic() - began
 
@@ -209,6 +218,7 @@ class Worker:
             self.state.watchers.discard(game.id)
             self._admitted.pop(game.id, None)
             self._held.pop(game.id, None)
+            self._resetting.discard(game.id)
 
     def _forget(self, game: Game) -> None:
         self.state.message_index += 1
@@ -239,6 +249,7 @@ class Worker:
                 self.server.parameters = command.frames
             case messages.Reset():
                 self.server.resets += 1
+                self._resetting = {game.id for game in self.server.games}
             case messages.Throttle():
                 self._seconds_per_row = command.seconds_per_row
                 self._not_before *= bool(command.seconds_per_row)

@@ -63,7 +63,7 @@ class Diagnostics:
             elif isinstance(raw, list) and isinstance(part, int) and part < len(raw):
                 raw = raw[part]
                 first = next(iter(raw), None) if isinstance(raw, Mapping) else raw
-                at = first if isinstance(first, Scalar) else at
+                at = first if isinstance(first, Scalar) and not isinstance(at, Flag) else at
             elif depth < len(wanted):
                 continue
             path.append(part)

@@ -4,7 +4,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from trainer.config.loader import Overrides, settings_from_plain
+from trainer.config.sections.base import FLOAT32_MAX
+from trainer.config.sections.environment_parameters import NOT_ASCII
+from trainer.config.sections.scalars import as_number, shown
 from trainer.config.settings import Sampler, Settings
+from trainer.errors import TrainerError
 from trainer.models.resolve import ModelSource
 from trainer.observer import Observer
 from trainer.run.curriculum import Curriculum
@@ -19,13 +23,25 @@ _GAME_SETTINGS = {
 
 
 def shared_conditions(
-    sources: Iterable[ModelSource], overrides: Overrides, observer: Observer
+    sources: Iterable[ModelSource], overrides: Overrides, observer: Observer, fixed: Mapping[str, Any] | None = None
 ) -> tuple[Settings, dict[str, Sampler]]:
-    """The settings and the environment parameters under which these models meet."""
-    runs = _by_precedence(sources)
+    """The settings and the environment parameters under which these models meet. `fixed` ones beat the runs'."""
+    runs, given = _by_precedence(sources), {name: constant(name, value) for name, value in (fixed or {}).items()}
     settings = settings_for_playing(next(iter(runs.values()), None), overrides, observer)
     _name_conflicting_settings(runs, overrides, observer)
-    return settings, _shared_parameters(runs, choose_seed(settings), observer)
+    return settings, _shared_parameters(runs, choose_seed(settings), given, observer)
+
+
+def constant(name: str, value: Any) -> Sampler:
+    """An environment parameter that the user has given."""
+    if not name.isascii():
+        raise TrainerError(f"the environment parameter {shown(name)} {NOT_ASCII}.")
+    try:
+        if abs(number := as_number(value)) > FLOAT32_MAX:
+            raise ValueError(f"must fit a 32-bit number, which {shown(value)} does not")
+    except ValueError as error:
+        raise TrainerError(f"the environment parameter {shown(name)} {error}.") from None
+    return Sampler.constant(number)
 
 
 def _by_precedence(sources: Iterable[ModelSource]) -> dict[str, Checkpoint]:
@@ -45,15 +61,17 @@ def describe_sampler(sampler: Sampler) -> str:
     return numbers if sampler.sampler_type == "constant" else f"{sampler.sampler_type}({numbers})"
 
 
-def _shared_parameters(runs: Mapping[str, Checkpoint], seed: int, observer: Observer) -> dict[str, Sampler]:
+def _shared_parameters(
+    runs: Mapping[str, Checkpoint], seed: int, given: Mapping[str, Sampler], observer: Observer
+) -> dict[str, Sampler]:
     """Every run's parameters, at the lessons that it had reached."""
     reached = {}
     for name, checkpoint in runs.items():
         stored = {key: checkpoint.manifest.settings[key] for key in ("environment_parameters", "default_settings")}
         stored["behaviors"] = checkpoint.manifest.settings["behaviors"]
         reached[name] = lessons_reached(settings_from_plain(stored).settings, checkpoint, seed)
-    chosen: dict[str, Sampler] = {}
-    for parameter in sorted({parameter for samplers in reached.values() for parameter in samplers}):
+    chosen = dict(given)
+    for parameter in sorted({parameter for samplers in reached.values() for parameter in samplers} - given.keys()):
         holder = next(name for name, samplers in reached.items() if parameter in samplers)
         chosen[parameter] = reached[holder][parameter]
         values = {

@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from threading import Event
+from typing import Any
 
 from trainer.config.sections.run import BUNDLED_GAMES
 from trainer.config.settings import Sampler, SelfPlaySettings, Settings
@@ -15,6 +16,7 @@ from trainer.jobs.matches.conditions import describe_sampler
 from trainer.observer import Observer
 from trainer.run.start import choose_seed, local_plan
 from trainer.unity.side_channel import parameter_frames
+from trainer.worker.connections import Connections
 from trainer.worker.group import LocalHandle, WorkerGroup
 from trainer.worker.messages import AddBehavior, BehaviorInfo, JoinRequest, Report
 
@@ -31,8 +33,22 @@ def warn_if_unrepeatable(settings: Settings, observer: Observer) -> None:
 
 
 @contextmanager
+def kept_editor(settings: Settings, observer: Observer) -> Iterator[Connections | None]:
+    """For a job that both trains and plays, so that Play is pressed only once. Players are simply launched again."""
+    if settings.env_settings.env_path:
+        yield None
+    else:
+        with closing(Connections(local_plan(settings, Path(), choose_seed(settings), Observer()), b"")) as connections:
+            yield connections
+
+
+@contextmanager
 def playing(
-    settings: Settings, parameters: Mapping[str, Sampler], observer: Observer, restart: bool = False
+    settings: Settings,
+    parameters: Mapping[str, Sampler],
+    observer: Observer,
+    restart: bool = False,
+    kept: Connections | None = None,
 ) -> Iterator[WorkerGroup]:
     """Opens the games. With a seed, nothing depends on the clock."""
     repeatable = settings.env_settings.seed >= 0 or settings.torch_settings.serial
@@ -42,7 +58,7 @@ def playing(
     with tempfile.TemporaryDirectory(prefix="trainer-", ignore_cleanup_errors=True) as logs:
         plan = local_plan(settings, Path(logs), choose_seed(settings), observer)
         plan = replace(plan, restart_finished=restart, repeatable=repeatable)
-        with closing(WorkerGroup([LocalHandle(plan, parameter_frames(parameters))])) as workers:
+        with closing(WorkerGroup([LocalHandle(plan, parameter_frames(parameters), kept=kept)])) as workers:
             yield workers
 
 
@@ -67,6 +83,30 @@ class GameTimeout:
                 "Press Play sooner, name a build with --env, or leave out --timeout-wait to wait for ever."
             )
         return True
+
+
+class TimedObserver(Observer):
+    """For training within a job. Alone it would wait for Play for ever."""
+
+    def __init__(self, inner: Observer, timeout: GameTimeout, stop: Event) -> None:
+        self.inner, self.timeout, self.stop = inner, timeout, stop
+
+    def notice(self, text: str) -> None:
+        self.inner.notice(text)
+
+    def waiting_for_play(self, text: str) -> None:
+        self.inner.waiting_for_play(text)
+
+    def warn(self, text: str) -> None:
+        self.inner.warn(text)
+
+    def summary(self, behavior: str, values: Mapping[str, float], status: Mapping[str, Any]) -> None:
+        self.inner.summary(behavior, values, status)
+
+    def progress(self, status: Mapping[str, Any]) -> None:
+        self.inner.progress(status)
+        if self.timeout.has_run_out(status["games"]):
+            self.stop.set()
 
 
 def reports(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import combinations
-from math import ceil, sqrt
+from math import ceil
 from threading import Event
 from typing import Any
 
@@ -16,14 +16,18 @@ from ghost.records import Record
 from ghost.results import Results, Side
 from trainer.config.settings import Sampler, Settings
 from trainer.errors import TrainerError
+from trainer.jobs.matches.scores import Score, pooled
 from trainer.jobs.matches.session import judged_behavior, playing, reports
 from trainer.models.resolve import ModelSource
 from trainer.observer import Observer
 from trainer.run.monitor.status import counts
+from trainer.unity.side_channel import parameter_frames
+from trainer.worker.connections import Connections
 from trainer.worker.group import WorkerGroup
-from trainer.worker.messages import BehaviorInfo, JoinRequest, Push, Script, SetLineup
+from trainer.worker.messages import BehaviorInfo, JoinRequest, Push, Report, Reset, Script, SetLineup, SetParameters
 
-_IDLE = Role("idle", False)
+IDLE = "idle"  # the policy that plays while no game counts; at random, unless a contestant is entered under it
+_IDLE = Role(IDLE, False)
 # An agent that vanishes without an ending never finishes its game, so the wait for the last ones has a bound.
 _IDLE_GAMES_PER_GAME, _IDLE_GAMES = 5, 2000
 _PROGRESS_EVERY_S = 10.0
@@ -38,6 +42,8 @@ class Contestant:
     name: str
     source: ModelSource | None = None
     script: Script | None = None
+    adapts: bool = False  # to a game that has gained sensors or actions
+    deterministic: bool = False  # whatever its rivals do
 
 
 class Tournament:
@@ -57,6 +63,7 @@ class Tournament:
         self._serial, self._counted_serials = 0, set[int]()
         self._idle_games, self._has_seen_a_game = 0.0, False
         self._told_at = time.monotonic()
+        self.on_report: Callable[[Report], None] = lambda report: None  # hears of those that `play` reads
 
     @property
     def teams(self) -> list[int]:
@@ -66,24 +73,53 @@ class Tournament:
         """Returns their policy names, which follow their own, so that a seed's games do not depend on their order."""
         order, first = sorted(range(len(contestants)), key=lambda k: contestants[k].name), len(self.contestants)
         added = {f"contestant {first + order.index(k)}": contestant for k, contestant in enumerate(contestants)}
-        self.contestants |= added
-        for info in self.behaviors.values():
-            self._push(info, added)
+        self.enter(added)
         return list(added)
 
-    def play(self, pairs: Sequence[Pair], games: int, until: Callable[[], bool] = lambda: False) -> bool:
+    def enter(self, contestants: Mapping[str, Contestant]) -> None:
+        """Under these policy names."""
+        self.contestants |= contestants
+        for info in self.behaviors.values():
+            self._push(info, contestants)
+
+    def withdraw(self, policy: str) -> None:
+        """Frees its models. Its results stay."""
+        self.contestants[policy] = Contestant(self.name(policy))
+        for behavior in self.behaviors:
+            self.workers.send(Push(behavior, policy, None))
+
+    def start_afresh(self, parameters: Mapping[str, Sampler]) -> bool:
+        """Forgets all results, and resets the games with these parameters. Returns False if it was stopped first.
+
+        Each arena's first game after that is played out uncounted, since a game may read parameters only as one ends.
+        """
+        self.evidence, self._pairs = Evidence(), {}
+        self.workers.send(SetParameters(parameter_frames(parameters)))
+        self.workers.send(Reset())
+        if all(report.is_resetting or not report.games for report in self._reports):
+            return False
+        self._has_seen_a_game = False
+        for report in self._reports:
+            self._record(report.results)
+            if self._has_seen_a_game:
+                self._counted_serials.add(self._serial)
+                return self.play([], 0)
+        return False
+
+    def play(self, pairs: Sequence[Pair], games: int) -> bool:
         """Until each pair has had `games` games in all. Returns False if it was stopped first.
 
         Games under way are played out: leaving them would favour whoever wins the short ones.
         """
-        self._to_play = None
+        self._to_play, self._told_at = None, time.monotonic()
         for report in self._reports:
             self._record(report.results)
+            self.on_report(report)
             if self._to_play is None and self._has_seen_a_game:  # Every team has shown itself by then.
                 self._schedule(pairs)
             if self._to_play is None:
                 continue
-            self._advance(games, until)
+            self._advance(games)
             self._tell_progress(pairs, games)
             if not self._to_play and report.lineups_in_use is not None:
                 patience = _IDLE_GAMES + _IDLE_GAMES_PER_GAME * self.evidence.games
@@ -106,6 +142,18 @@ class Tournament:
         names = {"first": self.name(first), "second": self.name(second)}
         seats = [{"team": team, **counts(tally.record)} for team, tally in played.items()]
         return names | pooled(list(played.values())) | {"seats": seats}
+
+    def score(self, pair: Pair) -> Score:
+        """Of a pair that has played. In a scene with one team it is 0.5 plus half their difference against that."""
+        first, *second = (
+            Score.of([self._tally(matchup).record for matchup in self._pairs[played]])
+            for played in self._as_played(pair)
+        )
+        if second:
+            return Score.of(
+                [Record(s.value * s.games, 0, (1 - s.value) * s.games) for s in (first, second[0].reversed())]
+            )
+        return first if pair in self._pairs else first.reversed()
 
     def table(self) -> list[dict[str, Any]]:
         return [row for pair in self._pairs if (row := self.row(pair))]
@@ -136,9 +184,14 @@ class Tournament:
 
     def _push(self, info: BehaviorInfo, contestants: Mapping[str, Contestant]) -> None:
         for policy, contestant in sorted(contestants.items()):
-            model = contestant.source and contestant.source.compatible(info.behavior, info.behavior_spec)
-            if model or not contestant.source:
-                self.workers.send(Push(info.behavior, policy, model.data if model else contestant.script))
+            if not contestant.source:
+                self.workers.send(Push(info.behavior, policy, contestant.script))
+            elif model := contestant.source.compatible(info.behavior, info.behavior_spec, contestant.adapts):
+                adaptation = model.adaptation(info.behavior_spec) if model.info.mismatches(info.behavior_spec) else None
+                if adaptation:
+                    self.observer.notice(f"{contestant.name} is adapted: {'; '.join(adaptation.gains())}.")
+                push = Push(info.behavior, policy, model.data, 0, None, adaptation, contestant.deterministic)
+                self.workers.send(push)
 
     def _record(self, results: Results) -> None:
         parts: dict[Matchup, Results] = defaultdict(Results)
@@ -174,27 +227,25 @@ class Tournament:
         self._idle_games = 0.0
         self._line_up(self._to_play[0] if self._to_play else None)
 
-    def _advance(self, games: int, until: Callable[[], bool]) -> None:
+    def _advance(self, games: int) -> None:
         waiting = self._to_play or deque()
         before = len(waiting)
         while waiting and self._tally(waiting[0]).record.games >= ceil(games / len(self._pairs[waiting[0][:2]])):
             waiting.popleft()
-        if waiting and until():
-            waiting.clear()
         if len(waiting) < before:
             self._line_up(waiting[0] if waiting else None)
 
     def _tell_progress(self, pairs: Sequence[Pair], games: int) -> None:
-        if time.monotonic() - self._told_at > _PROGRESS_EVERY_S:
+        if pairs and time.monotonic() - self._told_at > _PROGRESS_EVERY_S:
             self._told_at, rows = time.monotonic(), [self.row(pair) for pair in pairs]
             done = sum(min(games, row["games"]) for row in rows if row)
             self.observer.notice(f"Played {done:,.0f} of {games * len(pairs):,} games.")
 
     def _mismatch(self, matchup: Matchup) -> TrainerError | None:
         for seat, role in self._roles(matchup).items():
-            source, spec = (self.contestants[role.policy].source, self.behaviors[seat.behavior].behavior_spec)
-            if source and not source.compatible(seat.behavior, spec):
-                return source.mismatch(seat.behavior, spec)
+            contestant, spec = self.contestants[role.policy], self.behaviors[seat.behavior].behavior_spec
+            if contestant.source and not contestant.source.compatible(seat.behavior, spec, contestant.adapts):
+                return contestant.source.mismatch(seat.behavior, spec)
         return None
 
     def _roles(self, matchup: Matchup) -> dict[Seat, Role]:
@@ -209,28 +260,16 @@ class Tournament:
         self.workers.send(SetLineup(Lineup(self._serial, roles, default=_IDLE)))
 
 
-def pooled(seats: Sequence[Tally]) -> dict[str, Any]:
-    """Each seat weighs the same in the score and the payoff, however many games it got."""
-    records, payoffs = [seat.record for seat in seats], [seat.payoff for seat in seats]
-    total = Record(*(sum(column) for column in zip(*(vars(record).values() for record in records), strict=True)))
-    score = sum(record.score for record in records) / len(records)
-    worth = len(records) ** 2 / sum(1 / record.games for record in records)
-    interval = Record(wins=score * worth, losses=(1 - score) * worth).interval()
-    mean = sum(payoff.mean for payoff in payoffs) / len(seats)
-    margin = 1.96 * sqrt(sum(payoff.variance_of_mean for payoff in payoffs)) / len(seats)
-    return counts(total) | {
-        "score": round(score, 4),
-        "interval": [round(bound, 4) for bound in interval],
-        "payoff": round(mean, 6),
-        "payoff_interval": [round(mean - margin, 6), round(mean + margin, 6)],
-    }
-
-
 @contextmanager
 def open_tournament(
-    settings: Settings, parameters: Mapping[str, Sampler], deterministic: bool, stop: Event, observer: Observer
+    settings: Settings,
+    parameters: Mapping[str, Sampler],
+    deterministic: bool,
+    stop: Event,
+    observer: Observer,
+    kept: Connections | None = None,
 ) -> Iterator[Tournament]:
-    with playing(settings, parameters, observer, restart=True) as workers:
+    with playing(settings, parameters, observer, restart=True, kept=kept) as workers:
         yield Tournament(workers, settings, deterministic, stop, observer)
 
 

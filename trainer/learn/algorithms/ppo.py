@@ -131,9 +131,7 @@ class Ppo(Learner):
             {"Policy/Learning Rate": rate, "Policy/Epsilon": weights.epsilon, "Policy/Beta": weights.beta}
         )
 
-        buffer = OnPolicyBuffer(rollout, self.spec, self.settings, self.device)
-        self.update_normalizers(buffer.raw, to_device(buffer.steps, self.device))
-        buffer.normalized = normalized(buffer.raw, self.actor.normalizer)
+        buffer = self.normalized_buffer(rollout)
         # Passes without gradients take about a third of an epoch.
         prepared = 1 / (1 + 3 * hparams.num_epoch)
         targets, critic_memory = self.targets(buffer, lambda done: on_progress(prepared * done))
@@ -156,27 +154,39 @@ class Ppo(Learner):
         if self.magnet and hparams.magnet:
             ema_update(self.magnet, self.actor, hparams.magnet.rate_after(self.updates))
 
+    def normalized_buffer(self, rollout: Rollout) -> OnPolicyBuffer:
+        buffer = OnPolicyBuffer(rollout, self.spec, self.settings, self.device)
+        self.update_normalizers(buffer.raw, to_device(buffer.steps, self.device))
+        buffer.normalized = normalized(buffer.raw, self.actor.normalizer)
+        return buffer
+
     def loss(self, minibatch: Minibatch, weights: Coefficients) -> tuple[Tensor, Stats]:
         """A pure function of the minibatch and the weights."""
         targets = minibatch.targets
         policy, log_probs, features = evaluate(self.actor, minibatch.actor)
-        estimates = self.critic(*minibatch.critic) if self.critic and minibatch.critic else None
-        values = self.networks["critic"](features) if self.head or estimates is None else estimates[0]
+        value_loss, stats = self.value_loss(minibatch, features, weights.epsilon)
         policy_loss = clipped_surrogate(log_probs - targets.log_prob, targets.advantage, weights.epsilon)
-        value_loss = squared_error(values, targets.returns)
-        stats = {"Losses/Policy Loss": policy_loss.abs(), "Losses/Value Loss": value_loss}
-        stats["Policy/Entropy"] = entropy(policy).mean()
-        loss = policy_loss + 0.5 * value_loss - weights.beta * stats["Policy/Entropy"]
+        stats |= {"Losses/Policy Loss": policy_loss.abs(), "Policy/Entropy": entropy(policy).mean()}
+        loss = policy_loss + value_loss - weights.beta * stats["Policy/Entropy"]
         if weights.barrier and (branches := self.spec.actions.discrete_branches):
             loss = loss + weights.barrier * log_barrier(policy, minibatch.actor.action_mask, branches).mean()
-        if self.grouped and estimates is not None:
-            if self.head:
-                loss = loss + 0.5 * squared_error(estimates[0], targets.group_returns)
-            error = clipped_squared_error(estimates[1], targets.baseline, targets.group_returns, weights.epsilon)
-            loss, stats["Losses/Baseline Loss"] = loss + 0.25 * error, error
         if targets.magnet:
             stats["Policy/Magnet KL"] = divergence(policy, targets.magnet).mean()
             loss = loss + weights.magnet * stats["Policy/Magnet KL"]
+        return loss, stats
+
+    def value_loss(self, minibatch: Minibatch, features: Tensor, epsilon: float) -> tuple[Tensor, Stats]:
+        """`features` are the actor's, for a shared critic."""
+        targets = minibatch.targets
+        estimates = self.critic(*minibatch.critic) if self.critic and minibatch.critic else None
+        values = self.networks["critic"](features) if self.head or estimates is None else estimates[0]
+        stats = {"Losses/Value Loss": squared_error(values, targets.returns)}
+        loss = 0.5 * stats["Losses/Value Loss"]
+        if self.grouped and estimates is not None:
+            if self.head:
+                loss = loss + 0.5 * squared_error(estimates[0], targets.group_returns)
+            error = clipped_squared_error(estimates[1], targets.baseline, targets.group_returns, epsilon)
+            loss, stats["Losses/Baseline Loss"] = loss + 0.25 * error, error
         return loss, stats
 
     @torch.no_grad()

@@ -31,11 +31,9 @@ def shared_estimates(
 
 
 class CriticEstimates:
-    """A critic of its own has a memory of its own, which is carried from one buffer to the next."""
-
     def __init__(self, critic: Critic, grouped: bool, device: torch.device) -> None:
         self.critic, self.streams, self.device = critic, 1 + grouped, device
-        self._open_memories: dict[int, Tensor] = {}
+        self._memory = CarriedMemory(device)
 
     def __call__(self, buffer: OnPolicyBuffer, size: int, on_progress: OnProgress) -> tuple[Tensor, Tensor | None]:
         """[streams, rows, signals], and with memory the critic's own before each row."""
@@ -50,11 +48,19 @@ class CriticEstimates:
             found[:, index] = features if memory else head(features)
         if memory is None:
             return found, None
-        hidden, before = self._unroll(memory, found, rows, buffer.rollout)
+        hidden, before = self._memory.unroll(memory, found, rows, buffer.rollout)
         return head(hidden), before
 
-    def _unroll(self, cell: Memory, features: Tensor, rows: np.ndarray, rollout: Rollout) -> tuple[Tensor, Tensor]:
-        """Steps the critic's memory along all trajectories at once, going on from where the last rollout left each."""
+
+class CarriedMemory:
+    """The memory of a network that did not act, such as a critic of its own, from one buffer to the next."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self._open_memories: dict[int, Tensor] = {}
+
+    def unroll(self, cell: Memory, features: Tensor, rows: np.ndarray, rollout: Rollout) -> tuple[Tensor, Tensor]:
+        """Steps the memory along all trajectories at once, going on from where the last rollout left each."""
         trajectories, trajectory_id = np.unique(rollout.trajectory_id[rows], return_inverse=True)
         state = features.new_zeros(len(features), len(trajectories), 2 * cell.hidden_size)
         for k, name in enumerate(trajectories.tolist()):

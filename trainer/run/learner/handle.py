@@ -49,6 +49,11 @@ class LearnerHandle:
         """Schedules go by this step. At the buffer's end, the last update would have a learning rate of zero."""
         return max(0, self.step - sum(message.rollout.steps for message in self._messages))
 
+    def pause_at(self, step: int) -> None:
+        """Ends the run early, with the schedules left as they are."""
+        self.last_step = self._wind_down_from = min(self.last_step, step)
+        self.stopped = self.finished
+
     def wind_down(self) -> None:
         """Ends the run early, with what is left of the schedules run through first."""
         steps = max(int(_WIND_DOWN_SHARE * self.step), _WIND_DOWN_UPDATES * self.learner.rows_per_update)

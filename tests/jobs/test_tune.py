@@ -1,0 +1,90 @@
+import json
+
+import pytest
+
+from tests.conftest import need_module
+from tests.harness.editor import Duel, Editor
+from tests.harness.process import eventually
+from tests.harness.workspace import config
+from trainer.config.loader import ASSIGNMENTS, load_settings
+from trainer.errors import TrainerError
+from trainer.jobs.tuning.space import Space
+from trainer.jobs.tuning.state import SHARES, survivors, trials_within
+
+need_module("optuna", "tune")
+RATE = "hyperparameters.learning_rate"
+
+
+def tune(workspace, rate, search, *flags):
+    file = workspace.path / "game.yaml"
+    file.write_text(json.dumps(config(max_steps=2000, hyperparameters={"learning_rate": rate})))
+    return workspace.trainer("tune", file, "--search", f"{RATE}={search}", "--games", 150, "--seed", 1, *flags)
+
+
+def test_a_poor_config_is_beaten_with_one_press_of_play_and_the_winner_is_written(workspace):
+    process = tune(workspace, 1e-6, "3e-3..3e-2", "--budget", 7000, "--port", 0, "--json")
+    Editor(process.port).play(Duel())
+    result = process.json()
+    assert result["beats_start"]
+    assert result["score"] > 0.65
+    assert [row["steps"] for row in result["trials"]] == [2000, 2000, 1000, 500, 500, 500]
+    trained = sum(workspace.stored(run=f"tune/trial-{row['trial']}")["step"] for row in result["trials"])
+    assert result["steps"] <= trained <= 7000
+    written = load_settings(workspace.path / result["path"])
+    assert written == load_settings(workspace.path / "game.yaml", {ASSIGNMENTS: result["values"]})
+    assert written.settings.behaviors["Duel"].hyperparameters.learning_rate >= 3e-3
+
+
+def test_a_killed_search_goes_on_side_by_side_and_says_that_nothing_won(workspace):
+    def start(*flags):
+        return tune(workspace, 0.01, "0,1e-7", "--budget", 5000, *flags, *workspace.player())
+
+    first = start()
+    first.says("Trial 1 is at step")
+    eventually(lambda: '"steps": 500' in (workspace.path / "results/tune/tune.json").read_text())
+    first.kill()
+    start("--set", "time_horizon=4").fails("a different config")
+    output = start("--jobs", 2).succeeds().output
+    assert "Trial 0 is at step 500" not in output
+    assert "Nothing beat the starting config" in output
+    assert load_settings(workspace.path / "results/tune/best.yaml") == load_settings(workspace.path / "game.yaml")
+
+
+@pytest.mark.posix
+def test_trials_run_on_ray(workspace):
+    need_module("ray", "ray")
+    flags = ("--budget", 4100, "--ray", "local", "--jobs", 2, "--json", *workspace.player())
+    assert tune(workspace, 1e-6, "0.01,0.02", *flags).json()["beats_start"]
+    assert workspace.stored(run="tune/trial-1")["step"] >= 2000
+
+
+@pytest.mark.parametrize(
+    ("search", "flags", "phrase"),
+    [
+        ("1e-2..1e-4", (), "neither a range nor a list"),
+        ("-1..1", (), "learning_rate"),
+        ("0,1", ("--budget", 3000), "too small"),
+        ("0,1", ("--jobs", 2), "name a build"),
+    ],
+)
+def test_mistakes_are_named_before_any_trial(workspace, search, flags, phrase):
+    tune(workspace, 0.01, search, *flags).fails(phrase)
+    assert not (workspace.path / "results").exists()
+
+
+@pytest.mark.parametrize("runs", [2.1, 3, 8, 20])
+def test_the_plan_fills_the_budget_and_never_passes_it(runs):
+    first = trials_within(int(runs * 1000), 1000)
+    counts = (first, survivors(first), survivors(survivors(first)))
+    spent = sum(count * (share - before) for count, before, share in zip(counts, (0, *SHARES), SHARES, strict=False))
+    assert runs - 1.4 < spent <= runs
+    with pytest.raises(TrainerError, match="too small"):
+        trials_within(1900, 1000)
+
+
+def test_later_trials_are_drawn_near_the_strong_ones():
+    space = Space({"rate": "1e-6..1", "epochs": "2..5", "kind": "a,b"})
+    early = space.suggest(20, [], seed=0)
+    later = space.suggest(20, [(values, float(values["rate"]) ** 0.1) for values in early], seed=0)
+    assert sum(float(values["rate"]) > 1e-2 for values in later) >= 16
+    assert sum(float(values["rate"]) > 1e-2 for values in early) <= 12

@@ -1,0 +1,139 @@
+"""`trainer balance`: the agent against itself, for each combination of environment parameters."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import product
+from math import isclose, prod
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+from ghost.lineup import LIVE
+from ghost.records import Record
+from trainer.config.loader import Overrides
+from trainer.config.settings import Sampler, Settings
+from trainer.errors import TrainerError
+from trainer.jobs.matches.conditions import constant, shared_conditions
+from trainer.jobs.matches.imbalances import Cell, describe, imbalances, seat_parameters, seat_scores, z_for
+from trainer.jobs.matches.scores import Score
+from trainer.jobs.matches.tournament import IDLE, Contestant, Tournament, open_tournament
+from trainer.models.resolve import ModelSource, open_shipped
+from trainer.observer import Observer
+from trainer.report.balance import balance_page
+from trainer.run.curriculum import Curriculum
+from trainer.run.monitor.summary_stats import SummaryStats
+from trainer.store.files import require_writable, write_output
+from trainer.worker.messages import Report
+
+MOST_CELLS = 400
+
+
+def balance(
+    run: str,
+    vary: Mapping[str, Sequence[Any]],
+    page: Path | None,
+    overrides: Overrides,
+    results_dir: str,
+    games: int,
+    deterministic: bool,
+    fixed: Mapping[str, Any] | None,
+    allowed_code: Collection[str],
+    stop: Event,
+    observer: Observer,
+) -> dict[str, Any]:
+    varied = _checked(vary, fixed or {}, games)
+    agent = open_shipped(run, results_dir, observer.warn, allowed_code)
+    settings, others = shared_conditions([agent], overrides, observer, fixed)
+    others = {name: sampler for name, sampler in others.items() if name not in varied}
+    warnings = list(_untrained(agent, settings, varied))
+    for text in warnings:
+        observer.warn(text)
+    if page:
+        require_writable(page)
+    grid = [dict(zip(varied, values, strict=True)) for values in product(*varied.values())]
+    played: list[tuple[Cell, dict[str, Any]]] = []
+    with open_tournament(settings, others | _samplers(grid[0]), deterministic, stop, observer) as tournament:
+        # Episodes are counted for the live policy. The agent plays between cells too, since stats name no game.
+        tournament.enter(dict.fromkeys((LIVE, IDLE), Contestant(agent.name, agent)))
+        for values in grid:
+            if not (tournament.start_afresh(others | _samplers(values)) and (done := _play(tournament, values, games))):
+                break
+            played.append(done)
+            text = f"team {min(done[0].records)} scores {done[0].first.score:.3f}"
+            observer.notice(f"{len(played)} of {len(grid)}, {describe(values) or 'as it is'}: {text}.")
+    if not played:
+        raise TrainerError("stopped before any combination had its games, so there is no result.")
+    if len(played) < len(grid):
+        warnings.append(f"stopped early, after {len(played)} of {len(grid)} combinations.")
+        observer.warn(warnings[-1])
+    cells, pair, z = [cell for cell, _ in played], seat_parameters(varied), z_for(len(played), 0.05)
+    result = {
+        "model": agent.name,
+        "varied": varied,
+        "seat_parameters": list(pair or ()),
+        "cells": [{"parameters": c.parameters, **Score.of([c.first]).figures(z), **more} for c, more in played],
+        "seats": seat_scores(cells, pair),
+        "findings": imbalances(cells, pair),
+        "warnings": warnings,
+        "page": page and str(page),
+    }
+    if page:
+        write_output(page, balance_page(result).encode(errors="replace"))
+    return result
+
+
+def _checked(vary: Mapping[str, Sequence[Any]], fixed: Mapping[str, Any], games: int) -> dict[str, list[float]]:
+    if games < 1 or any(isinstance(values, str) or not len(values) for values in vary.values()):
+        raise TrainerError("balance takes a list of values for each parameter, and at least one game.")
+    if (count := prod(map(len, vary.values()))) > MOST_CELLS:
+        raise TrainerError(f"that is {count:,} combinations, and the limit is {MOST_CELLS}.\nVary fewer at a time.")
+    if both := sorted(vary.keys() & fixed.keys()):
+        raise TrainerError(f"{both[0]} is given with both --vary and --param. Leave out one of them.")
+    return {name: list(dict.fromkeys(constant(name, v).arguments()[0] for v in own)) for name, own in vary.items()}
+
+
+def _samplers(values: Mapping[str, float]) -> dict[str, Sampler]:
+    return {name: Sampler.constant(value) for name, value in values.items()}
+
+
+def _play(tournament: Tournament, values: Mapping[str, float], games: int) -> tuple[Cell, dict[str, Any]] | None:
+    stats, lengths = SummaryStats(), list[int]()
+
+    def absorb(report: Report) -> None:
+        stats.add_stats(report.stats)
+        for _, counts in report.counts_by_behavior:
+            lengths.extend(counts.episodes.length.tolist() if counts.episodes else ())
+
+    tournament.on_report = absorb
+    # Each game counts for every seat at once.
+    if not tournament.play([(LIVE, LIVE)], games * len(tournament.teams)) or not (row := tournament.row((LIVE, LIVE))):
+        return None
+    cell = Cell(values, {seat["team"]: Record(seat["wins"], seat["draws"], seat["losses"]) for seat in row["seats"]})
+    return cell, {
+        "draws": round(cell.first.draws / cell.first.games, 4),
+        "length": round(sum(lengths) / len(lengths), 2) if lengths else None,
+        "seats": [{"team": team, "score": round(record.score, 4)} for team, record in cell.records.items()],
+        "stats": dict(sorted(stats.take()[0].items())),
+    }
+
+
+def _untrained(agent: ModelSource, settings: Settings, varied: Mapping[str, Sequence[float]]) -> Iterator[str]:
+    curriculum = Curriculum(settings, 0)
+    curriculum.restore(agent.checkpoint.manifest.curriculum if agent.checkpoint else {})
+    reached, doubt = curriculum.lessons(), "A poor score there may be the agent's fault, and not the game's."
+    for name, values in varied.items():
+        if name not in reached:
+            known = "never set" if agent.checkpoint else "does not say whether training set"
+            yield f"{agent.name} {known} {name}, so the agent may know only the game's own choice. {doubt}"
+            continue
+        lessons = settings.environment_parameters[name].curriculum[: reached[name] + 1]
+        if new := [value for value in values if not any(_draws(lesson.value, value) for lesson in lessons)]:
+            yield f"the agent never trained with {name} = {', '.join(f'{value:g}' for value in new)}. {doubt}"
+
+
+def _draws(sampler: Sampler, value: float) -> bool:
+    numbers = sampler.arguments()
+    if sampler.sampler_type == "constant":
+        return isclose(value, numbers[0], rel_tol=1e-6)
+    if sampler.sampler_type == "gaussian":
+        return abs(value - numbers[0]) <= 3 * numbers[1]
+    return any(low <= value <= high for low, high in zip(numbers[::2], numbers[1::2], strict=True))

@@ -1,0 +1,35 @@
+"""`eval --fail-below`: plays until it is sure on which side of a threshold a player's scores lie."""
+
+from collections.abc import Sequence
+from math import ceil
+from typing import Any
+
+from trainer.errors import TrainerError
+from trainer.jobs.matches.tournament import Pair, Tournament
+
+_FIRST_LOOK, _GROWTH = 24, 1.6
+# Over a dozen looks, a player right at the threshold is called sure in about 2% of runs.
+_SURE = 3.0
+
+
+def play_gate(tournament: Tournament, pairs: Sequence[Pair], threshold: float, most_games: int) -> dict[str, Any]:
+    """Every pair must pass. Where the games run out in doubt, the score itself decides."""
+    games, open_pairs = _FIRST_LOOK, list(pairs)
+    while True:
+        if not tournament.play(open_pairs, min(games, most_games)):
+            raise TrainerError("stopped before the gate had an answer. Run it again.")
+        scores = {pair: tournament.score(pair) for pair in pairs}
+        bounds = {pair: score.interval(_SURE) for pair, score in scores.items()}
+        open_pairs = [pair for pair, (low, high) in bounds.items() if low < threshold <= high]
+        failed = [pair for pair, (_, high) in bounds.items() if high < threshold]
+        if failed or not open_pairs or games >= most_games:
+            break
+        games = ceil(_GROWTH * min(scores[pair].games for pair in open_pairs))
+    worst = min(failed or pairs, key=lambda pair: scores[pair].value)
+    return {
+        "threshold": threshold,
+        "passed": scores[worst].value >= threshold,
+        "is_sure": bool(failed) or not open_pairs,
+        "against": tournament.name(worst[1]),
+        **scores[worst].figures(),
+    }

@@ -1,0 +1,117 @@
+"""Names what is clearly out of balance in a table of results. In a fair game that is nothing, 99 times in 100."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
+from statistics import NormalDist
+from typing import Any, NamedTuple
+
+from ghost.records import Record
+from trainer.jobs.matches.scores import Score
+
+_FALSE_ALARMS = 0.01
+_SMALLEST_EDGE = 0.03  # over a score of 0.5; with enough games, any flaw at all would be sure
+_SIDES = {"a", "b", "left", "right", "red", "blue", "purple", "home", "away", "white", "black", "first", "second"}
+_SIDES |= {"one", "two", "top", "bottom", "x", "o"}
+
+
+class Cell(NamedTuple):
+    parameters: Mapping[str, float]
+    records: Mapping[int, Record]  # by team
+
+    @property
+    def first(self) -> Record:
+        return self.records[min(self.records)]
+
+
+class _Claim(NamedTuple):
+    about: dict[str, Any]
+    subject: str  # completes "... scores 0.6"
+    records: Sequence[Record]
+
+
+def z_for(count: int, chance: float) -> float:
+    """Widens each of so many intervals, so that the chance of any one missing is at most this (Bonferroni)."""
+    return NormalDist().inv_cdf(1 - chance / 2 / max(1, count))
+
+
+def seat_parameters(varied: Mapping[str, Sequence[float]]) -> tuple[str, str] | None:
+    """Two that set the same thing for each team, as char0 and char1 do. Any numbers decide their order."""
+    for names in combinations(varied, 2):
+        words = [re.findall(r"\d+|[A-Z]?[a-z]+|[A-Z]", name) for name in names]
+        differing = [(a.lower(), b.lower()) for a, b in zip(*words, strict=False) if a != b]
+        if len(words[0]) == len(words[1]) and len(differing) == 1 and set(varied[names[0]]) & set(varied[names[1]]):
+            if all(word.isdecimal() for word in differing[0]):
+                return names if int(differing[0][0]) < int(differing[0][1]) else (names[1], names[0])
+            if _SIDES.issuperset(differing[0]):
+                return names
+    return None
+
+
+def describe(parameters: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} = {value:g}" for name, value in parameters.items())
+
+
+def seat_scores(cells: Sequence[Cell], pair: tuple[str, str] | None) -> list[dict[str, Any]]:
+    fair = _mirrored(cells, pair) or cells
+    teams = sorted(set.intersection(*(set(cell.records) for cell in fair)))
+    return [{"team": team, **Score.of([cell.records[team] for cell in fair]).figures()} for team in teams]
+
+
+def imbalances(cells: Sequence[Cell], pair: tuple[str, str] | None) -> list[dict[str, Any]]:
+    """The largest first, within each kind."""
+    mirrored = _mirrored(cells, pair)
+    claims = [*_seats(mirrored or cells, bool(mirrored)), *(_values(mirrored, pair) if pair else ())]
+    if len(cells) > 1 or len(cells[0].records) == 1:
+        for cell in (cell for cell in cells if cell not in mirrored):
+            about = {"kind": "cell", "parameters": dict(cell.parameters)}
+            where = f"With {describe(cell.parameters)}, team" if cell.parameters else "Team"
+            claims.append(_Claim(about, f"{where} {min(cell.records)}", [cell.first]))
+    z, kinds, found = z_for(len(claims), _FALSE_ALARMS), ["seat", "value", "matchup", "cell"], []
+    for claim in claims:
+        score = Score.of(claim.records)
+        low, high = score.interval(z)
+        is_clear = abs(score.value - 0.5) >= _SMALLEST_EDGE and not low <= 0.5 <= high
+        # A seat's or a matchup's loser goes without saying.
+        if is_clear and (score.value > 0.5 or claim.about["kind"] in ("value", "cell")):
+            text = f"{claim.subject} scores {score.value:.2f} ({low:.2f} to {high:.2f})."
+            found.append(claim.about | score.figures(z) | {"text": text})
+    return sorted(found, key=lambda each: (kinds.index(each["kind"]), -abs(each["score"] - 0.5)))
+
+
+def _mirrored(cells: Sequence[Cell], pair: tuple[str, str] | None) -> list[Cell]:
+    """Those that were also played with the two sides' values exchanged. Over them, the values cancel out."""
+    if pair is None or any(len(cell.records) < 2 for cell in cells):
+        return []
+    played = [cell.parameters for cell in cells]
+    exchanged = ({**each, pair[0]: each[pair[1]], pair[1]: each[pair[0]]} for each in played)
+    return [cell for cell, other in zip(cells, exchanged, strict=True) if other in played]
+
+
+def _seats(cells: Sequence[Cell], are_mirrored: bool) -> Iterator[_Claim]:
+    teams = sorted(set.intersection(*(set(cell.records) for cell in cells)))
+    for team in teams if len(teams) > 1 else ():
+        records = [cell.records[team] for cell in cells]
+        # Where the parameters may favour a side, a seat is to blame only if it leads under all of them.
+        leads = are_mirrored or all(record.score > 0.5 for record in records)
+        subject = f"Team {team}'s seat has an advantage: with all else equal it"
+        yield _Claim({"kind": "seat", "team": team}, subject, records if leads else [Record(1, 0, 1)])
+
+
+def _values(cells: Sequence[Cell], pair: tuple[str, str]) -> Iterator[_Claim]:
+    against: dict[float, dict[float, list[Record]]] = {}
+    for cell in cells:
+        (first, second), record = (cell.parameters[name] for name in pair), cell.first
+        if first != second:
+            against.setdefault(first, {}).setdefault(second, []).append(record)
+            against.setdefault(second, {}).setdefault(first, []).append(
+                Record(record.losses, record.draws, record.wins)
+            )
+    for value, rivals in against.items():
+        records = [record for own in rivals.values() for record in own]
+        word = "strong" if Score.of(records).value > 0.5 else "weak"
+        subject = f"{value:g} is too {word} as {pair[0]} or {pair[1]}: against the other values, in both seats, it"
+        yield _Claim({"kind": "value", "value": value}, subject, records)
+        for rival, own in rivals.items() if len(rivals) > 1 else ():
+            subject = f"{value:g} beats {rival:g}: in both seats together it"
+            yield _Claim({"kind": "matchup", "value": value, "against": rival}, subject, own)

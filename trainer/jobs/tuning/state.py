@@ -1,0 +1,87 @@
+"""A search's plan, and how far it has got. The file is written after each step, so that a kill costs little."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from math import ceil
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, ValidationError
+
+from trainer.errors import TrainerError
+from trainer.store.files import atomic_write
+from trainer.store.folder import RunFolder
+
+SHARES = (0.25, 0.5, 1.0)  # of max_steps, by the end of each round
+MOST_TRIALS = 256
+_SPENT = 0.98  # of the budget; a trial overshoots its steps a little
+
+
+def survivors(trials: int) -> int:
+    """The starting config is always among them, as the one to beat."""
+    return max(2, ceil(trials / 2))
+
+
+def _cost(trials: int) -> float:
+    spent = 0.0
+    for before, share in zip((0.0, *SHARES), SHARES, strict=False):
+        spent, trials = spent + trials * (share - before), survivors(trials)
+    return spent
+
+
+def trials_within(budget: int, steps: int) -> int:
+    trials = next(n for n in count(1) if n == MOST_TRIALS or _cost(n + 1) * steps > _SPENT * budget)
+    if trials < 2:
+        raise TrainerError(
+            f"a budget of {budget:,} steps is too small for runs of {steps:,}: two trials take "
+            f"{ceil(_cost(2) * steps / _SPENT):,}.\nRaise --budget, or shorten the runs with --max-steps."
+        )
+    return trials
+
+
+class Trial(BaseModel):
+    values: dict[str, str]
+    steps: int = 0
+    standing: dict[str, float] = {}  # in the last tournament that it played
+    round: int = 0  # the last that it was entered for, from 0
+    error: str | None = None
+
+
+class Search(BaseModel):
+    format_version: Literal[1] = 1
+    question: dict[str, Any]  # what must not change while it runs
+    seed: int
+    trials: list[Trial] = [Trial(values={})]
+    judged: int = 0  # how many trials the first round's last tournament held
+    round: int = 0
+    verdict: dict[str, Any] | None = None
+
+    def save(self, home: Path) -> None:
+        atomic_write(home / "tune.json", self.model_dump_json(indent=1).encode())
+
+
+@contextmanager
+def open_search(home: Path, question: dict[str, Any], seed: int) -> Iterator[Search]:
+    """Goes on with the one that is there."""
+    if RunFolder(home).logs.is_dir() or RunFolder(home).configuration.exists():
+        raise TrainerError(f"{home} holds a run. Choose another --run-id for the search.")
+    home.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(home / "tune.lock", timeout=0).acquire()
+    except Timeout:
+        raise TrainerError(f"another search is already using {home}. Choose another --run-id.") from None
+    with lock:
+        search, file = Search(question=question, seed=seed), home / "tune.json"
+        try:
+            stored = Search.model_validate_json(file.read_bytes()) if file.exists() else search
+        except ValidationError:
+            raise TrainerError(f"{file} is damaged, or from a later release. Choose another --run-id.") from None
+        changed = [name for name in question if stored.question.get(name) != question[name]]
+        if changed and any(home.glob("*/checkpoints/*")):
+            raise TrainerError(
+                f"{home} holds a search with a different {' and '.join(changed)}.\n"
+                "To go on with it, repeat its command. For a new search, choose another --run-id."
+            )
+        yield search if changed else stored

@@ -1,0 +1,233 @@
+"""The rounds of a search: successive halving over runs that pause and resume."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from math import ceil
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+from trainer.config.loader import ASSIGNMENTS, LoadedConfig, Overrides, load_settings
+from trainer.config.parsing.yaml_writer import to_yaml
+from trainer.config.settings import BehaviorSettings, Settings
+from trainer.errors import TrainerError, one_line
+from trainer.jobs.export import write_over
+from trainer.jobs.matches.session import GameTimeout, TimedObserver, kept_editor
+from trainer.jobs.tuning import runners
+from trainer.jobs.tuning.judging import duel, meeting, standings
+from trainer.jobs.tuning.space import Space, Values, default_space, extremes
+from trainer.jobs.tuning.state import SHARES, Search, Trial, open_search, survivors, trials_within
+from trainer.models.resolve import ModelSource, open_source, split_step
+from trainer.observer import Observer
+from trainer.run.plan import named_code
+from trainer.run.start import choose_seed, run_folder
+from trainer.store.files import digest, require_writable
+from trainer.worker.connections import Connections
+
+_RUNS_IN_A_BUDGET = 8
+_DRAWN_AT_RANDOM = 0.6  # of the trials; the rest are drawn near the best of those
+
+
+@dataclass(frozen=True)
+class TuneOptions:
+    run_id: str = "tune"
+    results_dir: str | None = None
+    search: Mapping[str, str] | None = None
+    budget: int | None = None
+    max_steps: int | None = None
+    games: int = 400
+    jobs: int = 1
+    ray: str | None = None
+    output: Path | None = None
+
+
+class _Quiet(Observer):
+    """A trial's own lines would bury the search's. Each warning comes once."""
+
+    def __init__(self, inner: Observer) -> None:
+        self.inner, self._warned = inner, set[str]()
+
+    def waiting_for_play(self, text: str) -> None:
+        self.inner.waiting_for_play(text)
+
+    def warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            self.inner.warn(text)
+
+    def progress(self, status: Mapping[str, Any]) -> None:
+        self.inner.progress(status)
+
+
+class _Rounds:
+    def __init__(
+        self, config: Path, overrides: Overrides, options: TuneOptions, stop: Event, observer: Observer
+    ) -> None:
+        self.config, self.options, self.stop, self.observer = config, options, stop, observer
+        start = {"run_id": options.run_id, "results_dir": options.results_dir}
+        any_port = {"base_port": 0, **{k: v for k, v in overrides.get("env_settings", {}).items() if v is not None}}
+        self.overrides = {**overrides, "checkpoint_settings": start, "env_settings": any_port}
+        loaded = self.load({})
+        for warning in loaded.warnings:
+            observer.warn(warning)
+        self.settings, self.quiet = loaded.settings, _Quiet(observer)
+        self.home = run_folder(self.settings).path
+        self.steps = max(block.max_steps for block in self.settings.behavior_blocks() or [BehaviorSettings()])
+        self.kept: Connections | None = None
+        self.train: Callable[[Sequence[runners.Task]], runners.Outcomes]
+
+    def load(self, values: Values) -> LoadedConfig:
+        assigned = {**self.overrides.get(ASSIGNMENTS, {}), **values}
+        return load_settings(self.config, self.overrides | {ASSIGNMENTS: assigned}, self.options.max_steps)
+
+    def connect(self, stack: ExitStack) -> None:
+        jobs, address = self.options.jobs, self.options.ray
+        if address:
+            from trainer.worker.ray_handle import connect
+
+            self.train = partial(
+                runners.on_ray, stop=self.stop, jobs=jobs, ray=stack.enter_context(connect(address, jobs)).ray
+            )
+        elif jobs > 1:
+            self.train = partial(runners.side_by_side, stop=self.stop, jobs=jobs)
+        else:
+            self.kept = stack.enter_context(kept_editor(self.settings, self.observer))
+            timed = TimedObserver(self.quiet, GameTimeout(self.settings), self.stop)
+            self.train = partial(runners.in_turn, stop=self.stop, observer=timed, kept=self.kept)
+
+    def run(self, search: Search, space: Space, count: int) -> None:
+        while search.verdict is None:
+            if search.round == 0 and len(search.trials) == max(1, search.judged) < count:
+                known = [(t.values, t.standing["points"]) for t in search.trials[1:] if t.standing]
+                wanted = count if search.judged else max(2, ceil(_DRAWN_AT_RANDOM * count))
+                search.trials += [
+                    Trial(values=v) for v in space.suggest(wanted - len(search.trials), known, search.seed)
+                ]
+                search.save(self.home)
+            self._train_round(search)
+            order = self._judge_round(search)
+            if search.round == 0 and len(search.trials) < count:
+                search.judged = len(search.trials)
+            elif search.verdict is None:
+                search.round += 1
+                for number in [0, *[n for n in order if n][: survivors(len(order)) - 1]]:
+                    search.trials[number].round = search.round
+            search.save(self.home)
+
+    def _entered(self, search: Search) -> list[int]:
+        return [k for k, trial in enumerate(search.trials) if trial.round == search.round and not trial.error]
+
+    def _train_round(self, search: Search) -> None:
+        until, tasks = ceil(SHARES[search.round] * self.steps), {}
+        for number in (k for k in self._entered(search) if search.trials[k].steps < until):
+            try:
+                tasks[number] = runners.Task(self._plain(search, number), until)
+            except TrainerError as mistake:  # Values that are each allowed may not go together.
+                self._fail(search, number, str(mistake))
+        self.observer.notice(f"Round {search.round + 1} of {len(SHARES)}: {len(tasks)} to train to step {until:,}.")
+        for position, error in self.train(list(tasks.values())):
+            self._require_running()
+            trial = search.trials[number := list(tasks)[position]]
+            if error:
+                self._fail(search, number, error)
+            else:
+                trial.steps = until
+                self.observer.notice(f"Trial {number} is at step {until:,}: {describe(trial.values)}.")
+            search.save(self.home)
+        self._require_running()
+
+    def _fail(self, search: Search, number: int, error: str) -> None:
+        if number == 0 or len(self._entered(search)) <= 2:
+            raise TrainerError(f"trial {number} ({describe(search.trials[number].values)}) failed: {error}")
+        search.trials[number].error = error
+        self.observer.warn(f"trial {number} is dropped: {error}")
+
+    def _plain(self, search: Search, number: int) -> dict[str, Any]:
+        plain = self.load(search.trials[number].values).settings.to_plain()
+        start = plain["checkpoint_settings"]
+        if (origin := start["initialize_from"]) and Path(start["results_dir"], split_step(origin)[0]).exists():
+            start["initialize_from"] = str(Path(start["results_dir"], origin).absolute())
+        start |= {"results_dir": str(self.home.absolute()), "run_id": f"trial-{number}", "resume": True, "force": False}
+        plain["env_settings"]["seed"] = search.seed
+        for block in filter(None, (plain["default_settings"], *plain["behaviors"].values())):
+            if block.get("self_play"):
+                block["self_play"]["referee_share"] = 0.0
+        return plain
+
+    def _judge_round(self, search: Search) -> list[int]:
+        code = named_code(self.settings)
+        sources: dict[int, ModelSource] = {
+            k: open_source(f"trial-{k}", self.home, self.observer.warn, code) for k in self._entered(search)
+        }
+        self.observer.notice(f"A tournament of {len(sources)} trials.")
+        with meeting(self.settings, list(sources.values()), self.stop, self.quiet, self.kept) as tournament:
+            table = standings(tournament, sources, self.options.games)
+            self._require_running(bool(table))
+            for number, row in table.items():
+                search.trials[number].standing = row
+            if search.round == len(SHARES) - 1:
+                challenger = next(number for number in table if number)
+                verdict = duel(tournament, sources[challenger], sources[0], 2 * self.options.games)
+                self._require_running(bool(verdict))
+                search.verdict = {"challenger": challenger, **(verdict or {})}
+        return list(table)
+
+    def _require_running(self, has_result: bool = True) -> None:
+        if self.stop.is_set() or not has_result:
+            raise TrainerError("stopped before the search had a result. The same command goes on from here.")
+
+
+def describe(values: Values) -> str:
+    return ", ".join(f"{key.rpartition('.')[2]} {value}" for key, value in values.items()) or "the starting config"
+
+
+def tune(config: Path, overrides: Overrides, options: TuneOptions, stop: Event, observer: Observer) -> dict[str, Any]:
+    rounds = _Rounds(config, overrides, options, stop, observer)
+    settings, ranges = rounds.settings, dict(options.search or default_space(rounds.settings))
+    if min(options.games, options.jobs, rounds.steps) < 1:
+        raise TrainerError("tune takes at least one step, one game and one job.")
+    if (options.jobs > 1 or options.ray) and not settings.env_settings.env_path:
+        raise TrainerError("the editor plays one trial at a time. For --jobs or --ray, name a build with --env.")
+    space = Space(ranges)
+    for key, text in ranges.items():
+        for value in extremes(text):
+            rounds.load({key: value})
+    budget = _RUNS_IN_A_BUDGET * rounds.steps if options.budget is None else options.budget
+    count, output = trials_within(budget, rounds.steps), options.output or rounds.home / "best.yaml"
+    if output.exists() and output.samefile(config):
+        raise TrainerError(f"--output would replace {config}, which a resumed search reads. Choose another file.")
+    question = {"config": _fingerprint(settings), "search space": ranges, "budget": budget}
+    with open_search(rounds.home, question, choose_seed(settings)) as search, ExitStack() as stack:
+        require_writable(output)
+        if search.verdict is None:
+            rounds.connect(stack)
+            rounds.run(search, space, count)
+    verdict = dict(search.verdict or {})
+    winner = verdict["challenger"] if verdict["beats_start"] else 0
+    values = search.trials[winner].values
+    write_over(output, _winning_yaml(config, overrides, values).encode(), observer.warn, always=False)
+    rows: list[dict[str, Any]] = [
+        {"trial": k, "values": t.values, "steps": t.steps, "round": t.round + 1, "error": t.error, **t.standing}
+        for k, t in enumerate(search.trials)
+    ]
+    rows.sort(key=lambda row: (-row["round"], bool(row["error"]), -row.get("points", 0)))
+    spent = {"steps": sum(trial.steps for trial in search.trials), "budget": budget}
+    return {"path": str(output), "winner": winner, "values": values, **verdict, **spent, "trials": rows}
+
+
+def _fingerprint(settings: Settings) -> str:
+    """Of what is learned. Ports and the number of players may change between starts."""
+    written = settings.model_dump(
+        mode="json", exclude_unset=True, include={"default_settings", "behaviors", "environment_parameters"}
+    )
+    return digest(json.dumps(written, sort_keys=True).encode())
+
+
+def _winning_yaml(config: Path, overrides: Overrides, values: Values) -> str:
+    """The file's own keys and the winner's. Flags that name the game, or shorten the trials, stay out of it."""
+    assigned = {"behavior": overrides.get("behavior", {}), ASSIGNMENTS: {**overrides.get(ASSIGNMENTS, {}), **values}}
+    written = load_settings(config, assigned).settings.model_dump(mode="json", exclude_unset=True)
+    return f"# {one_line(config.name)}, tuned: {one_line(describe(values))}.\n{to_yaml(written)}"
