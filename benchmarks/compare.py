@@ -1,37 +1,50 @@
 """Trains one config with this trainer and with mlagents-learn, in turns, and prints the ratio of their times."""
 
 import argparse
-import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+import psutil
 
 from trainer.config.sections.run import PYTHON_GAMES
 from trainer.games.catalog import SOCCER, write_launcher
 
+_SAMPLE_S = 0.5
+
 
 class Cost(NamedTuple):
     seconds: float
-    megabytes: float  # the peak of the largest single process
+    peak: float  # megabytes, over the trainer's processes and its player
 
     def __str__(self) -> str:
-        return f"{self.seconds:.1f} s, {self.megabytes:.0f} MB"
+        return f"{self.seconds:.1f} s, {self.peak:.0f} MB"
+
+
+def _megabytes(process: psutil.Process) -> float:
+    with suppress(psutil.Error):
+        return sum(member.memory_info().rss for member in (process, *process.children(recursive=True))) / 2**20
+    return 0.0
 
 
 def measure(command: list[str], log: Path) -> Cost:
     """The whole process, from its start to its exit."""
-    began = time.monotonic()
+    began, samples = time.monotonic(), [0.0]
     with log.open("wb") as output:
         process = subprocess.Popen(command, stdout=output, stderr=subprocess.STDOUT)
-        _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
+        watched = psutil.Process(process.pid)
+        while process.returncode is None:
+            samples.append(_megabytes(watched))
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_SAMPLE_S)
     if process.returncode:
         sys.exit(f"{command[0]} failed:\n{log.read_text(errors='replace')[-2000:]}")
-    return Cost(time.monotonic() - began, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+    return Cost(time.monotonic() - began, max(samples))
 
 
 def main() -> None:

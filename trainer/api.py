@@ -247,7 +247,7 @@ def distill(
     run_id: str,
     hidden_units: int = 32,
     num_layers: int | None = None,
-    max_steps: int = 500_000,
+    max_steps: int = 1_000_000,
     force: bool = False,
     env: _Path | None = None,
     env_args: Sequence[str] | None = None,

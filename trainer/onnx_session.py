@@ -1,5 +1,8 @@
 """Opens an ONNX model in onnxruntime."""
 
+from collections.abc import Mapping
+
+import numpy as np
 import onnx
 import onnxruntime
 
@@ -16,6 +19,15 @@ def open_session(model: bytes, threads: int = 1) -> onnxruntime.InferenceSession
         return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # onnxruntime's errors share no other base class
         raise TrainerError(f"onnxruntime cannot load the model: {error}") from None
+
+
+def with_constants(data: bytes, values: Mapping[str, np.ndarray]) -> bytes:
+    """The model with these inputs fixed."""
+    model = onnx.load_model_from_string(data)
+    for fixed in [graph_input for graph_input in model.graph.input if graph_input.name in values]:
+        model.graph.initializer.append(onnx.numpy_helper.from_array(values[fixed.name], fixed.name))
+        model.graph.input.remove(fixed)
+    return model.SerializeToString()
 
 
 def without_barracuda_reordering(data: bytes) -> bytes:

@@ -45,7 +45,9 @@ def test_an_unsent_push_is_replaced_where_it_stands_but_every_lineup_is_sent():
 @pytest.fixture
 def handle():
     settings = behavior_settings(hyperparameters={"batch_size": 32, "buffer_size": 60})
-    learner = proxy.LearnerProxy(LearnerThread(TorchSettings(), 1), Setup(policy_spec(Cue().spec, settings), settings))
+    learner = proxy.LearnerProxy(
+        LearnerThread(TorchSettings(), 1, print), Setup(policy_spec(Cue().spec, settings), settings)
+    )
     return LearnerHandle("Toy", learner, 0, WorkerGroup([]), name="exploiter 1", serial=1)
 
 

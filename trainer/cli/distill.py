@@ -13,7 +13,7 @@ from trainer.cli.process_setup import tune_process
 @click.option("--run-id", required=True, help="The new run.")
 @click.option("--hidden-units", type=options.Count(1), default=32, show_default=True, help="The small model's width.")
 @click.option("--num-layers", type=options.Count(1), help="Its layers. Default: as many as the teacher has.")
-@click.option("--max-steps", type=options.Count(1), default=500_000, show_default=True, help="Steps to learn from.")
+@click.option("--max-steps", type=options.Count(1), default=1_000_000, show_default=True, help="Steps to learn from.")
 @click.option(
     "--games", type=options.Count(1), default=1000, show_default=True, help="Against the teacher, at the end."
 )

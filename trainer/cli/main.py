@@ -11,7 +11,7 @@ from trainer.errors import TrainerError, one_line
 
 _MODULES = (
     *("serve", "init", "check", "status", "export", "eval", "rank", "exploit", "watch", "report", "inspect"),
-    *("tiers", "balance", "distill", "tune"),
+    *("tiers", "balance", "distill", "tune", "check_gpu"),
 )
 
 

@@ -138,8 +138,13 @@ def _exploration(block: BehaviorSettings, facts: SceneFacts) -> Choice:
     else:
         beta = 0.005 if facts.spec.action_spec.continuous_size else 0.02
         values = {"beta": beta, "beta_end": beta / 8, "lambd": 0.9}
-        reason = "Rewards are rare, so it explores at first, and less toward the end"
+        reason = "Rewards are rare, so it explores widely at first"
     values |= {"log_barrier": 0.003} if facts.spec.action_spec.discrete_branches else {}
+    if not facts.spec.action_spec.continuous_size:
+        # Self-play leaves ties that cost nothing against itself, and points against others. A penalty on entropy
+        # settles them. On a continuous action it would drive the deviation to zero.
+        values["beta_end"] = -0.006 if facts.is_shaped else -0.02
+        reason += "; in the end it settles on its best moves"
     return Choice({"hyperparameters": values}, reason)
 
 

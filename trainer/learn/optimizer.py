@@ -4,7 +4,7 @@ It calls the function and not `torch.optim.Adam`, whose constructor imports the 
 tens of megabytes in every run.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -21,12 +21,21 @@ class Adam:
         self.parameters: list[Tensor] = list(trained.values())
         self._first, self._second = ({name: torch.zeros_like(p) for name, p in trained.items()} for _ in range(2))
         self._steps = torch.zeros((), dtype=torch.int64, device=self.parameters[0].device)
+        self._gradients: Sequence[Tensor] = ()
 
     def minimize(self, loss: Tensor, learning_rate: float) -> None:
-        self.step(torch.autograd.grad(loss, self.parameters, materialize_grads=True), learning_rate)
+        self.accumulate(loss)
+        self.step(learning_rate)
+
+    def accumulate(self, loss: Tensor, share: float = 1.0) -> None:
+        """Adds the gradient of a part of a minibatch, which is this share of its rows."""
+        earlier = self._gradients
+        found = torch.autograd.grad(loss if share == 1 else share * loss, self.parameters, materialize_grads=True)
+        self._gradients = [a + b for a, b in zip(earlier, found, strict=True)] if earlier else found
 
     @torch.no_grad()
-    def step(self, gradients: Iterable[Tensor], learning_rate: float) -> None:
+    def step(self, learning_rate: float) -> None:
+        gradients, self._gradients = self._gradients, ()
         # The fused kernel reads raw memory, so a gradient must be laid out like its parameter.
         pairs = zip(gradients, self.parameters, strict=True)
         laid_out = [g if g.stride() == p.stride() else torch.empty_like(p).copy_(g) for g, p in pairs]

@@ -2,11 +2,14 @@
 
 import time
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Protocol
 
 import numpy as np
+import onnx
+from onnxruntime import InferenceSession
 
-from trainer.onnx_session import open_session
+from trainer.onnx_session import open_session, with_constants
 from trainer.spec import PolicySpec, Weights, as_floats
 
 # (observations, memory) -> (heads, new memory)
@@ -18,22 +21,32 @@ class Backend(Protocol):
 
 
 class OnnxBackend:
-    """One session per behaviour takes weights as inputs, so a new version or a ghost costs nothing to load."""
+    """One session per behaviour takes weights as inputs, so a new version or a ghost costs nothing to load.
+
+    Convolutions are the exception: they run about 1.7 times as fast on constant weights, so each version that plays
+    gets a session of its own.
+    """
 
     def __init__(self, graph: bytes, threads: int = 1) -> None:
-        self.session = open_session(graph, threads)
+        self.graph, self.threads, self.session = graph, threads, open_session(graph, threads)
         self.inputs = [graph_input.name for graph_input in self.session.get_inputs()]
         self.sensors = [name for name in self.inputs if name.startswith("obs_")]
         self.outputs = [output.name for output in self.session.get_outputs()]
+        self.convolves = any(node.op_type == "Conv" for node in onnx.load_model_from_string(graph).graph.node)
 
     def load(self, weights: Weights) -> Network:
         used = {name: weights[name] for name in self.inputs if name in weights}
+        fed = {} if self.convolves else used
+
+        @cache
+        def session() -> InferenceSession:
+            return open_session(with_constants(self.graph, used), self.threads) if self.convolves else self.session
 
         def network(observations: Sequence[np.ndarray], memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            feed = dict(zip(self.sensors, map(as_floats, observations), strict=True), **used)
+            feed = dict(zip(self.sensors, map(as_floats, observations), strict=True), **fed)
             if not memory.shape[1]:
-                return self.session.run(self.outputs, feed)[0], memory
-            heads, memory = self.session.run(self.outputs, feed | {"memory_in": memory})
+                return session().run(self.outputs, feed)[0], memory
+            heads, memory = session().run(self.outputs, feed | {"memory_in": memory})
             return heads, memory
 
         return network
@@ -62,7 +75,10 @@ class TorchBackend:
 
 
 def fastest(backends: Sequence[Backend], spec: PolicySpec, weights: Weights, rows: int) -> Backend:
-    """A GPU wins on large networks and loses on small ones, and only a trial tells which this is."""
+    """A GPU wins on large networks and loses on small ones, and only a trial tells which this is.
+
+    A first call opens sessions and loads kernels, so each is judged by its quickest.
+    """
     observations = [np.zeros((rows, *sensor.shape), np.float32) for sensor in spec.sensors]
     memory = np.zeros((rows, spec.network.memory_size), np.float32)
 

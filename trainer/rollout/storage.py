@@ -1,6 +1,6 @@
 """One learner's experience as it arrives: append-only columns with a next-row index."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +27,7 @@ class Choices(NamedTuple):
     log_prob: np.ndarray
 
 
-_FRAGMENTED_ROWS = 4096
+_FRAGMENTED_ROWS, _MOVED_AT_ONCE = 4096, 256
 # A decision keeps every later row of its group in the store, so it may stay unanswered for only this many messages.
 LONGEST_SILENCE = 1000
 _LINKS = {
@@ -53,6 +53,14 @@ def _with_room(values: np.ndarray, rows: int, blank: object = 0) -> np.ndarray:
     if blank:
         roomy[len(values) :] = blank
     return roomy
+
+
+def _compacted(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """values[rows] for ascending rows, in place. Those that already lie right are not touched."""
+    for start in range(int(np.count_nonzero(rows == np.arange(len(rows)))), len(rows), _MOVED_AT_ONCE):
+        part = rows[start : start + _MOVED_AT_ONCE]
+        values[start : start + len(part)] = values[part]
+    return values[: len(rows)]
 
 
 class RolloutStorage:
@@ -155,11 +163,17 @@ class RolloutStorage:
         staying = self._in_open_segment(held)
         steps = held.is_step & ~staying
         leaving = _needed_for(held, steps)
-        rollout, _ = held.select(leaving)
+        rollout, _ = replace(held, observations=[]).select(leaving)
         rollout.is_step = steps[leaving]
         held.is_step &= staying
         self.filled = 0
-        return rollout, self._keep(held, np.flatnonzero(staying | _mates(held, staying)))
+        # The observations' arrays leave with the rollout, so that a buffer of frames is never in memory twice.
+        assert self._columns
+        handed_over = self._columns.observations
+        self._columns.observations = [_with_room(obs[:0], len(obs)) for obs in handed_over]
+        moved = self._keep(held, np.flatnonzero(staying | _mates(held, staying)))
+        rollout.observations = [_compacted(obs, leaving) for obs in handed_over]
+        return rollout, moved
 
     def compact(self) -> np.ndarray:
         """Drops the rows that no step needs. Returns where the others have moved."""
@@ -168,7 +182,7 @@ class RolloutStorage:
 
     def _keep(self, held: Rollout, rows: np.ndarray) -> np.ndarray:
         rest, moved = held.select(rows)
-        for column, kept in zip(held.observations, rest.observations, strict=True):
+        for column, kept in zip(self._head().observations, rest.observations, strict=True):
             column[: len(rest)] = kept
         for name in vars(rest).keys() - {"observations"}:
             getattr(held, name)[: len(rest)] = getattr(rest, name)

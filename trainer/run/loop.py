@@ -40,7 +40,9 @@ class TrainingLoop:
         settings = plan.settings
         self.plan, self.curriculum, self.workers, self.stop, self.observer = plan, curriculum, workers, stop, observer
         self.paused = False
-        self.thread = LearnerThread(settings.torch_settings, 1 if plan.launch.ray else settings.env_settings.num_envs)
+        self.thread = LearnerThread(
+            settings.torch_settings, 1 if plan.launch.ray else settings.env_settings.num_envs, observer.warn
+        )
         self.league = League(
             workers, plan.seed, settings.checkpoint_settings.results_dir, plan.launch.allow_code, observer
         )

@@ -64,6 +64,7 @@ class PngReader:
         if not fits or len(self.mapping) > 4 * self.channels + 2:
             raise ProtocolError(f"the channel mapping of an image does not fit its {self.channels} channels")
         self.files = ceil(len(self.mapping) / 3)
+        self.is_plain = self.mapping.tolist() == [0, 1, 2]  # one colour camera
         self.averaged = bool(shares.max() > 1)
         self.dtype = np.dtype(np.int16 if self.averaged else np.uint8)
         self.order = np.argsort(self.mapping, kind="stable")[-int(shares.sum()) :]
@@ -71,8 +72,11 @@ class PngReader:
         self.scale = (FULL_BRIGHTNESS["int16"] / 255 / shares)[:, None, None]
 
     def read(self, data: bytes, out: np.ndarray) -> None:
-        planes = np.zeros((3 * self.files, self.height, self.width), np.uint8)
         files = split_pngs(data, self.files)
+        if self.is_plain and files:
+            out[:] = self._pixels(files[0]).transpose(2, 0, 1)
+            return
+        planes = np.zeros((3 * self.files, self.height, self.width), np.uint8)
         # A stacked sensor with over three channels sends too few files early in an episode; the oldest are missing.
         for k, file in enumerate(files, self.files - len(files)):
             planes[3 * k : 3 * k + 3] = self._pixels(file).transpose(2, 0, 1)

@@ -98,4 +98,8 @@ class BehaviorRunner:
         onnx = OnnxBackend(self.setup.graph, threads=min(4, max(1, (os.cpu_count() or 1) // 4)))
         if self.setup.device == "cpu" or not self.plan.beside_learner or self.plan.repeatable:
             return onnx
-        return fastest([onnx, TorchBackend(self.setup.spec, self.setup.device)], self.setup.spec, weights, _TRIAL_ROWS)
+        try:
+            on_device = TorchBackend(self.setup.spec, self.setup.device)
+            return fastest([onnx, on_device], self.setup.spec, weights, _TRIAL_ROWS)
+        except RuntimeError:  # torch's errors for a device that is full or has failed
+            return onnx

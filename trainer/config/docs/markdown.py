@@ -27,8 +27,12 @@ default says "required".
 ```sh
 trainer check selfplay.yaml          # the resolved settings, and every mistake with its line; needs no game
 trainer check selfplay.yaml --json
+trainer check selfplay.yaml --set hyperparameters.beta=0.01 --set behaviors.Soccer.max_steps=1e6
 trainer check --schema > config.schema.json
 ```
+
+`--set KEY=VALUE`, on `serve` too, changes one key as if the file did. The value is YAML. A key that does not begin at
+the file's top level is set in every behaviour.
 
 For completion in an editor, start the file with `# yaml-language-server: $schema=config.schema.json`.
 

@@ -29,7 +29,9 @@ class OnPolicyHyperparameters(Section):
     buffer_size: int = setting(10240, "Rows gathered for each update.", ge=1)
     learning_rate: float = setting(3e-4, "Adam's step size.", ge=0)
     beta: float = setting(5e-3, "Weight of the entropy bonus.", ge=0)
-    beta_end: float = setting(1e-5, "Where a linear beta ends.", ge=0)
+    beta_end: float = setting(
+        1e-5, "Where a linear beta ends. Below 0 it makes the policy settle on one action.", ge=-1
+    )
     log_barrier: float = setting(
         0.0, "Weight of a term that keeps every legal discrete action in use. A linear beta takes it to a tenth.", ge=0
     )

@@ -20,6 +20,9 @@ from trainer.nets.distributions import Distribution, distribution, divergence, e
 
 _ROWS_PER_UPDATE, _BATCH, _EPOCHS = 2048, 256, 4
 _RATE, _CRITIC_RATE, _MAX_GRAD_NORM = 5e-3, 1e-3, 1.0
+# Where a student cannot follow, KL(student || teacher) has it pick a move that the teacher likes, and not blur them
+# all. A little of the other direction keeps it from dropping moves for good.
+_FORWARD_KL = 0.1
 _SMALLEST_SIGMA = 0.03
 
 
@@ -49,7 +52,8 @@ class Distillation(Ppo):
                 on_progress((epoch + 1) / (_EPOCHS + 1))
                 minibatch = select(buffer, batch, targets, critic_memory, bool(self.critic) and not epoch)
                 policy, _, features = evaluate(self.actor, minibatch.actor)
-                loss = divergence(taught.rows(batch.index), policy).mean()
+                teacher = taught.rows(batch.index)
+                loss = (divergence(policy, teacher) + _FORWARD_KL * divergence(teacher, policy)).mean()
                 self._for_actor.minimize(loss, rate)
                 self.record_stats({"Losses/Teacher KL": loss, "Policy/Entropy": entropy(policy).mean()})
                 if not epoch:

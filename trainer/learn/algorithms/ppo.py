@@ -10,6 +10,7 @@ and adds what PPO lacks: a dead agent's share of what its group wins later, and 
 """
 
 from copy import deepcopy
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +39,9 @@ _MAX_IMPORTANCE_WEIGHT = 2.0
 # An update usually moves the policy by a KL under 0.01. After one that moved it further than this, a second step on
 # older rows would overshoot, so the ratio is clipped around the policy that played them, as in plain PPO.
 _STALE_KL = 0.02
+# A CPU takes a minibatch of images in parts and adds up the gradients. The activations then stay in its cache, and are
+# small enough for the allocator to reuse.
+_VALUES_PER_PASS, _FEWEST_ROWS_PER_PASS = 2**21, 32
 
 
 class Targets(NamedTuple):
@@ -119,6 +123,8 @@ class Ppo(Learner):
         if self.magnet:
             self.add_network("magnet", self.magnet)
         self.sequences_per_batch = max(1, self.hparams.batch_size // self.sequence_length)
+        values = sum(prod(sensor.shape) for sensor in self.spec.sensors) if self.device.type == "cpu" else 1
+        self.rows_per_pass = max(_FEWEST_ROWS_PER_PASS, _VALUES_PER_PASS // max(1, values))
 
     @property
     def rows_per_update(self) -> int:
@@ -142,11 +148,15 @@ class Ppo(Learner):
             on_progress(prepared + (1 - prepared) * done / batches)
             # Beside a shared critic, the group's is most of the cost and learns enough from one epoch.
             with_critic = bool(self.critic) and (not self.head or done % hparams.num_epoch == 0)
-            loss, stats = self.loss(select(buffer, batch, targets, critic_memory, with_critic), weights)
-            self.optimizers["policy"].minimize(loss, rate)
-            if self.head and with_critic:
-                self.optimizers["group_critic"].minimize(loss, rate)
-            self.record_stats(stats)
+            optimizers = [self.optimizers["policy"]]
+            optimizers += [self.optimizers["group_critic"]] if self.head and with_critic else []
+            for part in batch.parts(self.rows_per_pass):
+                loss, stats = self.loss(select(buffer, part, targets, critic_memory, with_critic), weights)
+                for optimizer in optimizers:
+                    optimizer.accumulate(loss, len(part.rows) / len(batch.rows))
+                self.record_stats(stats)
+            for optimizer in optimizers:
+                optimizer.step(rate)
             if self.signals:
                 self.train_signals(buffer.for_signals(batch.index), rng)
         if self.cloning:
@@ -198,8 +208,9 @@ class Ppo(Learner):
         rewards = {name: torch.zeros(len(rollout), device=self.device) for name in self.signals}
         columns = (buffer.continuous, buffer.continuous, buffer.action_mask)
         magnet = Distribution(*(torch.zeros_like(x).float() for x in columns)) if self.magnet else None
-        for done, batch in enumerate(buffer.in_order(self.sequences_per_batch)):
-            on_progress(0.5 + 0.5 * done * self.sequences_per_batch / len(buffer.sequence_rows))
+        size = max(1, min(self.sequences_per_batch, self.rows_per_pass // self.sequence_length))
+        for done, batch in enumerate(buffer.in_order(size)):
+            on_progress(0.5 + 0.5 * done * size / len(buffer.sequence_rows))
             inputs = buffer.for_actor(batch)
             proximal[batch.index] = evaluate(self.actor, inputs)[1]
             if self.magnet and magnet:
@@ -256,7 +267,7 @@ class Ppo(Learner):
 
     def _estimates(self, buffer: OnPolicyBuffer, on_progress: OnProgress) -> tuple[Tensor, Tensor, Tensor | None]:
         """Those for each agent's advantage, those of the last critic, and that critic's memory."""
-        size = max(256, self.hparams.batch_size)
+        size = min(max(256, self.hparams.batch_size), self.rows_per_pass)
         if self._critic_estimates is None:
             assert self.head
             own = shared_estimates(self.actor, self.head, buffer, size, on_progress)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 import torch
@@ -62,6 +63,18 @@ class Batch:
         if not recurrent:
             return cls(rows, index, index, None)
         return cls(rows, index, to_device(sequence_rows[:, 0], device), to_device(filled[:, filled.any(0)], device))
+
+    def parts(self, size: int) -> list["Batch"]:
+        """Of about so many rows each. Sequences stay whole."""
+        count = min(len(self.starts), ceil(len(self.rows) / size))
+        if count == 1:
+            return [self]
+        if self.filled is None:
+            laid_out = self.rows[:, None]
+        else:
+            laid_out = np.full(self.filled.shape, NO_ROW)
+            laid_out[self.filled.cpu().numpy()] = self.rows
+        return [Batch.of(part, self.index.device, self.filled is not None) for part in np.array_split(laid_out, count)]
 
     def sequences(self, memory: Tensor | None) -> Sequences | None:
         """memory: [all rows, size], or [streams, all rows, size] for a network that runs several streams."""

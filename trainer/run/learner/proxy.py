@@ -3,16 +3,18 @@
 import time
 from collections.abc import Collection
 from concurrent.futures import Future
+from dataclasses import replace
 from typing import NamedTuple
 
 from trainer.experience import Rollout
 from trainer.learn.factory import build_learner
+from trainer.learn.learner import Learner
 from trainer.learn.setup import Setup
 from trainer.models.init_source import InitSource
 from trainer.models.warm_start import warm_start
 from trainer.nets.actor import set_weights
 from trainer.observer import Observer
-from trainer.run.learner.thread import LearnerThread
+from trainer.run.learner.thread import LearnerThread, reason
 from trainer.spec import Weights
 
 
@@ -31,7 +33,11 @@ class LearnerProxy:
     """`restore` and `warm_start` come before the first update, and run in the caller's thread. The rest is queued."""
 
     def __init__(self, thread: LearnerThread, setup: Setup, weights: Weights | None = None) -> None:
-        self._thread, self._learner, self.setup = thread, build_learner(setup), setup
+        self._thread, self.setup, self._has_updated = thread, setup, False
+        try:
+            self._learner = build_learner(setup)
+        except RuntimeError as error:
+            self._learner = self._on_the_cpu(error)
         self.rows_per_update = self._learner.rows_per_update
         self._began: float | None = None
         self._progress = self._last_seconds = 0.0
@@ -67,9 +73,29 @@ class LearnerProxy:
         began = self._began = time.monotonic()
         rollout = Rollout.join(rollouts)
         rollouts.clear()
-        stats = self._learner.update(rollout, step, self._on_progress)
-        self._last_seconds = time.monotonic() - began
+        # A device that has failed may not give the state back.
+        before = Saved(self._learner.state(), self._learner.replay_state()) if self._may_move else None
+        try:
+            stats = self._learner.update(rollout, step, self._on_progress)
+        except RuntimeError as error:
+            self._learner = self._on_the_cpu(error)
+            assert before
+            self.restore(before)
+            stats = self._learner.update(rollout, step, self._on_progress)
+        self._has_updated, self._last_seconds = True, time.monotonic() - began
         return self._publish(stats)
+
+    @property
+    def _may_move(self) -> bool:
+        return not (self.setup.device == "cpu" or self._thread.is_device_named or self._has_updated)
+
+    def _on_the_cpu(self, error: RuntimeError) -> Learner:
+        """Up to the first update, a GPU that nobody asked for is given up if it runs out of memory or fails."""
+        if not self._may_move:
+            raise error
+        self._thread.warn(f"the device {self.setup.device} failed: {reason(error)}. Training goes on with the CPU.")
+        self.setup, self._thread.device = replace(self.setup, device="cpu"), "cpu"
+        return build_learner(self.setup)
 
     def _on_progress(self, done: float) -> None:
         self._progress = done

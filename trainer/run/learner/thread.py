@@ -18,16 +18,32 @@ Result = TypeVar("Result")
 _MOST_THREADS = 8
 
 
-def choose_device(asked: str | None) -> str:
+def choose_device(asked: str | None, warn: Callable[[str], None]) -> str:
+    """One that was not asked for by name gives way to the CPU if it cannot start."""
     device = torch.device(asked or ("cuda" if torch.cuda.is_available() else "cpu"))
-    if device.type != "cpu" and (device.index or 0) >= torch.get_device_module(device).device_count():
-        raise TrainerError(
-            f"the device {asked} is not available to torch {torch.__version__} on this machine.\n"
-            "Pass --torch-device cpu, or install a build of torch that supports it."
-        )
+    if device.type == "cpu":
+        return str(device)
+    try:
+        if (device.index or 0) >= torch.get_device_module(device).device_count():
+            raise RuntimeError("there is no such device")
+        probe = torch.ones(8, 8, device=device)
+        (probe @ probe).sum().item()
+    except (RuntimeError, AssertionError) as error:  # A torch without CUDA asserts.
+        problem = f"the device {device} is not available to torch {torch.__version__} on this machine: {reason(error)}"
+        if asked:
+            raise TrainerError(
+                f"{problem}.\nPass --torch-device cpu, or install a build of torch that supports it."
+            ) from None
+        warn(f"{problem}. Training goes on with the CPU.")
+        return "cpu"
     if device.type == "cuda":
         torch.set_float32_matmul_precision("high")  # TF32, on the GPUs that have it
     return str(device)
+
+
+def reason(error: BaseException) -> str:
+    """torch follows its first sentence with advice for its own developers."""
+    return str(error).partition("\n")[0].partition(". ")[0].rstrip(".")
 
 
 def gpu_advice(device: str) -> str:
@@ -42,8 +58,9 @@ def gpu_advice(device: str) -> str:
 
 
 class LearnerThread:
-    def __init__(self, settings: TorchSettings, local_games: int) -> None:
-        self.device = choose_device(settings.device)
+    def __init__(self, settings: TorchSettings, local_games: int, warn: Callable[[str], None]) -> None:
+        self.device, self.warn = choose_device(settings.device, warn), warn
+        self.is_device_named = settings.device is not None
         self.serial, self._local_games, self._cores = settings.serial, local_games, Cores()
         # The count changes the order of sums, so a repeatable run keeps one.
         self._fixed = settings.threads or (min(self._cores.count, _MOST_THREADS) if self.serial else None)

@@ -1,0 +1,137 @@
+"""Steps and seconds until an exported model reaches a score: `recipe: auto`, and ML-Agents on an ordinary config."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from math import inf
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+import yaml
+
+from trainer.games.catalog import SOCCER, write_launcher
+from trainer.models.resolve import numbered_files
+
+_EXPORT_EVERY = 100_000
+_WRITTEN_S = 0.5  # a file this old is whole
+
+
+class Goal(NamedTuple):
+    score: float
+    max_steps: int
+    ratio: float  # ML-Agents is stopped once it has taken this many times as long
+
+
+GOALS = {"volley": Goal(-1.0, 2_000_000, 4), "soccer": Goal(0.75, 3_000_000, 20)}
+
+
+class Result(NamedTuple):
+    reached: bool
+    seconds: float
+    step: int
+    score: float
+
+    def __str__(self) -> str:
+        return f"{'reached' if self.reached else 'not reached'} in {self.seconds:.0f} s: {self.score} at step {self.step:,}"
+
+
+def judge(game: str, model: Path, standin: Path) -> float:
+    arguments: list[str | Path] = [standin / "score.py", game, model]
+    if game == "soccer":
+        arguments = ["-m", "trainer", "eval", model, "bot", "--env", SOCCER, "--games", "400", "--json"]
+    result = json.loads(subprocess.run([sys.executable, *arguments], capture_output=True, check=True).stdout)
+    return float(result.get("pairs", [result])[0]["score"])
+
+
+@contextmanager
+def suspended(process: psutil.Popen) -> Iterator[None]:
+    family = []
+    with suppress(psutil.NoSuchProcess):
+        for member in (process, *process.children(recursive=True)):
+            member.suspend()
+            family.append(member)
+    try:
+        yield
+    finally:
+        for member in family:
+            with suppress(psutil.NoSuchProcess):
+                member.resume()
+
+
+def race(command: list[str], run: Path, game: str, limit: float, standin: Path) -> Result:
+    """From the start of the process. The clock and the trainer stand still while a model is judged."""
+    began, judged, result = time.monotonic(), set[Path](), Result(False, 0.0, 0, -inf)
+    with run.with_suffix(".log").open("wb") as log:
+        process = psutil.Popen(command, stdout=log, stderr=log, env=os.environ | {"STANDIN_PYTHON": sys.executable})
+    try:
+        while not result.reached and result.seconds < limit:
+            has_ended = process.poll() is not None
+            time.sleep(_WRITTEN_S)
+            result = result._replace(seconds=time.monotonic() - began)
+            models = {file: step for file, step in numbered_files(run, "*/*.onnx").items() if file not in judged}
+            if models and time.time() - (first := min(models, key=models.__getitem__)).stat().st_mtime > _WRITTEN_S:
+                with suspended(process):
+                    score = judge(game, first, standin)
+                judged.add(first)
+                began = time.monotonic() - result.seconds
+                result = Result(score >= GOALS[game].score, result.seconds, models[first], score)
+            elif has_ended and not models:
+                if process.returncode:
+                    sys.exit(f"{command[0]} failed. See {run.with_suffix('.log')}.")
+                break
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            for member in (*process.children(recursive=True), process):
+                member.kill()
+        process.wait()
+    return result
+
+
+def pair(game: str, seed: int, options: argparse.Namespace) -> tuple[Result, Result]:
+    folder, goal = options.results_dir, GOALS[game]
+    env = [options.standin / "player", "--env-args", "--scene", game]
+    env = [write_launcher(SOCCER, folder / "player")] if game == "soccer" else env
+    ordinary = yaml.safe_load((options.standin / "configs/volley.yaml").read_bytes())["behaviors"]["Slime"]
+    entrants = {
+        "ours": ([sys.executable, "-m", "trainer", "serve"], {"recipe": "auto", "max_steps": goal.max_steps}),
+        "theirs": ([options.peer], ordinary | {"max_steps": 10 * goal.max_steps}),
+    }
+    results: list[Result] = []
+    for name, (command, block) in entrants.items():
+        run = folder / f"{game}-{name}-{seed}"
+        if run.exists():
+            sys.exit(f"{run} exists. Choose another --results-dir.")
+        block = block | {"checkpoint_interval": _EXPORT_EVERY, "keep_checkpoints": 1000}
+        run.with_suffix(".yaml").write_text(json.dumps({"default_settings": block}))
+        flags = [run.with_suffix(".yaml"), "--run-id", run.name, "--results-dir", folder, "--seed", seed]
+        flags += ["--base-port", 6200 + 2 * seed + len(results), "--no-graphics", "--env", *env]
+        limit = goal.ratio * results[0].seconds if results else inf
+        results.append(race([*command, *map(str, flags)], run, game, limit, options.standin))
+        print(f"{run.name}: {results[-1]}", flush=True)
+    return results[0], results[1]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("game", choices=GOALS)
+    parser.add_argument("--peer", default="mlagents-learn", help="the mlagents-learn of an ML-Agents installation")
+    parser.add_argument("--standin", type=lambda text: Path(text).absolute(), default="../shared/standin")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--results-dir", type=lambda text: Path(text).absolute(), default="results/strength")
+    options = parser.parse_args()
+    options.results_dir.mkdir(parents=True, exist_ok=True)
+    pairs = [pair(options.game, seed, options) for seed in options.seeds]
+    ratios = [theirs.seconds / ours.seconds if ours.reached else 0.0 for ours, theirs in pairs]
+    bound = "" if all(theirs.reached for _, theirs in pairs) else "at least "
+    print(f"Median of {len(ratios)}: {bound}{statistics.median(ratios):.1f} times sooner")
+
+
+if __name__ == "__main__":
+    main()
