@@ -39,7 +39,8 @@ class Result(NamedTuple):
     score: float
 
     def __str__(self) -> str:
-        return f"{'reached' if self.reached else 'not reached'} in {self.seconds:.0f} s: {self.score} at step {self.step:,}"
+        outcome = "reached" if self.reached else "not reached"
+        return f"{outcome} in {self.seconds:.0f} s: {self.score} at step {self.step:,}"
 
 
 def judge(game: str, model: Path, standin: Path) -> float:

@@ -12,14 +12,14 @@ from ghost.records import Record
 from trainer.config.loader import Overrides
 from trainer.config.settings import Sampler, Settings
 from trainer.errors import TrainerError
-from trainer.jobs.matches.conditions import constant, shared_conditions
+from trainer.jobs.matches.conditions import constants, shared_conditions
 from trainer.jobs.matches.imbalances import Cell, describe, imbalances, seat_parameters, seat_scores, z_for
 from trainer.jobs.matches.scores import Score
 from trainer.jobs.matches.tournament import IDLE, Contestant, Tournament, open_tournament
 from trainer.models.resolve import ModelSource, open_shipped
 from trainer.observer import Observer
 from trainer.report.balance import balance_page
-from trainer.run.curriculum import Curriculum
+from trainer.run.curriculum import Curriculum, checked_parameter
 from trainer.run.monitor.summary_stats import SummaryStats
 from trainer.store.files import require_writable, write_output
 from trainer.worker.messages import Report
@@ -51,11 +51,11 @@ def balance(
         require_writable(page)
     grid = [dict(zip(varied, values, strict=True)) for values in product(*varied.values())]
     played: list[tuple[Cell, dict[str, Any]]] = []
-    with open_tournament(settings, others | _samplers(grid[0]), deterministic, stop, observer) as tournament:
+    with open_tournament(settings, others | constants(grid[0]), deterministic, stop, observer) as tournament:
         # Episodes are counted for the live policy. The agent plays between cells too, since stats name no game.
         tournament.enter(dict.fromkeys((LIVE, IDLE), Contestant(agent.name, agent)))
         for values in grid:
-            if not (tournament.start_afresh(others | _samplers(values)) and (done := _play(tournament, values, games))):
+            if not (tournament.start_afresh(others | constants(values)) and (done := _play(tournament, values, games))):
                 break
             played.append(done)
             text = f"team {min(done[0].records)} scores {done[0].first.score:.3f}"
@@ -88,11 +88,7 @@ def _checked(vary: Mapping[str, Sequence[Any]], fixed: Mapping[str, Any], games:
         raise TrainerError(f"that is {count:,} combinations, and the limit is {MOST_CELLS}.\nVary fewer at a time.")
     if both := sorted(vary.keys() & fixed.keys()):
         raise TrainerError(f"{both[0]} is given with both --vary and --param. Leave out one of them.")
-    return {name: list(dict.fromkeys(constant(name, v).arguments()[0] for v in own)) for name, own in vary.items()}
-
-
-def _samplers(values: Mapping[str, float]) -> dict[str, Sampler]:
-    return {name: Sampler.constant(value) for name, value in values.items()}
+    return {name: list(dict.fromkeys(checked_parameter(name, v)[1] for v in own)) for name, own in vary.items()}
 
 
 def _play(tournament: Tournament, values: Mapping[str, float], games: int) -> tuple[Cell, dict[str, Any]] | None:

@@ -76,6 +76,19 @@ def _make_windows(courses: Iterable[ParameterCurriculum]) -> dict[tuple[str, str
     return {key: _Window(size) for key, size in sizes.items()}
 
 
+def checked_parameter(name: str, value: Any) -> tuple[str, float]:
+    """One that a user gives outside a config."""
+    try:
+        name, value = as_name(name), as_number(value)
+        if not name.isascii():
+            raise ValueError(NOT_ASCII)
+        if abs(value) > FLOAT32_MAX:
+            raise ValueError(f"must fit a 32-bit number, which {value:g} does not")
+    except ValueError as error:
+        raise TrainerError(f"Environment parameter {shown(name)} {error}.") from None
+    return name, value
+
+
 class Curriculum:
     """Each parameter moves on its own, one lesson at a check, and never back."""
 
@@ -128,15 +141,7 @@ class Curriculum:
 
     def pin(self, name: str, value: float) -> None:
         """Holds a parameter at one value from now on, in place of its lessons. It need not be in the config."""
-        try:
-            name, value = as_name(name), as_number(value)
-            if not name.isascii():
-                raise ValueError(NOT_ASCII)
-            if abs(value) > FLOAT32_MAX:
-                raise ValueError(f"must fit a 32-bit number, which {value:g} does not")
-        except ValueError as error:
-            raise TrainerError(f"Environment parameter {shown(name)} {error}.") from None
-        self._hold(name, value)
+        self._hold(*checked_parameter(name, value))
 
     def _hold(self, name: str, value: float) -> None:
         if self._pinned.get(name) != value:

@@ -1,17 +1,14 @@
 """The game that stored models play in: its settings and environment parameters, whatever the players' order."""
 
 from collections.abc import Iterable, Mapping
+from itertools import starmap
 from typing import Any
 
 from trainer.config.loader import Overrides, settings_from_plain
-from trainer.config.sections.base import FLOAT32_MAX
-from trainer.config.sections.environment_parameters import NOT_ASCII
-from trainer.config.sections.scalars import as_number, shown
 from trainer.config.settings import Sampler, Settings
-from trainer.errors import TrainerError
 from trainer.models.resolve import ModelSource
 from trainer.observer import Observer
-from trainer.run.curriculum import Curriculum
+from trainer.run.curriculum import Curriculum, checked_parameter
 from trainer.run.start import choose_seed
 from trainer.run.stored_settings import settings_for_playing
 from trainer.store.checkpoints import Checkpoint
@@ -26,22 +23,14 @@ def shared_conditions(
     sources: Iterable[ModelSource], overrides: Overrides, observer: Observer, fixed: Mapping[str, Any] | None = None
 ) -> tuple[Settings, dict[str, Sampler]]:
     """The settings and the environment parameters under which these models meet. `fixed` ones beat the runs'."""
-    runs, given = _by_precedence(sources), {name: constant(name, value) for name, value in (fixed or {}).items()}
+    runs, given = _by_precedence(sources), constants(fixed or {})
     settings = settings_for_playing(next(iter(runs.values()), None), overrides, observer)
     _name_conflicting_settings(runs, overrides, observer)
     return settings, _shared_parameters(runs, choose_seed(settings), given, observer)
 
 
-def constant(name: str, value: Any) -> Sampler:
-    """An environment parameter that the user has given."""
-    if not name.isascii():
-        raise TrainerError(f"the environment parameter {shown(name)} {NOT_ASCII}.")
-    try:
-        if abs(number := as_number(value)) > FLOAT32_MAX:
-            raise ValueError(f"must fit a 32-bit number, which {shown(value)} does not")
-    except ValueError as error:
-        raise TrainerError(f"the environment parameter {shown(name)} {error}.") from None
-    return Sampler.constant(number)
+def constants(values: Mapping[str, Any]) -> dict[str, Sampler]:
+    return {name: Sampler.constant(value) for name, value in starmap(checked_parameter, values.items())}
 
 
 def _by_precedence(sources: Iterable[ModelSource]) -> dict[str, Checkpoint]:
