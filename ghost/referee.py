@@ -13,7 +13,7 @@ from ghost.lineup import Role, Seat
 from ghost.results import Results
 from ghost.snapshot import Ghost
 from ghost.strengths import Strengths
-from ghost.verdicts import FALLING, Z_CYCLE, Compare, is_better, verdict
+from ghost.verdicts import FALLING, Z_CYCLE, Compare, is_better, successor, verdict
 
 # A new challenger enters once the last has had these games and the run has grown by this much.
 _FEWEST_GAMES, _GROWTH = 64, 1.1
@@ -105,6 +105,10 @@ class Referee:
                 ladder = [*self.ladder.rungs, *self.pinned]
                 if challenger != champion and is_better(challenger, champion, ladder, compare, strengths, z):
                     self.champions[behavior] = challenger
+            if is_last and behavior in self.champions:
+                self.champions[behavior] = successor(
+                    self.champions[behavior], list(self.ladder.rungs), compare, strengths
+                )
             champion = self.champions.get(behavior, rungs[0])
             rival = rungs[-1] if self.ladder.entrants[champion].age == self.ladder.entrants[rungs[-1]].age else champion
             found = verdict(rungs, half, rival, compare, self.looks, self.evidence.flat_band)

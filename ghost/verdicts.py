@@ -71,3 +71,14 @@ def is_better(
         return False
     leads = [(own.score - theirs.score, hypot(own.error, theirs.error)) for own, theirs in results if theirs]
     return sum(lead for lead, _ in leads) >= -_Z_CLEAR * hypot(*(error for _, error in leads))
+
+
+def successor(champion: str, ladder: Sequence[str], compare: Compare, strengths: Strengths) -> str:
+    """For the last look. A champion that has clearly lost gives way to the strongest rung that never has."""
+
+    def is_beaten(player: str) -> bool:
+        return any((found := compare(player, rung)) and found.z < -_Z_CLEAR for rung in ladder if rung != player)
+
+    ahead = (rung for rung in ladder if strengths[rung] > strengths[champion] and not is_beaten(rung))
+    others = [rung for rung in ahead if (found := compare(rung, champion)) and found.z > 0]
+    return max(others, key=strengths.__getitem__) if others and is_beaten(champion) else champion

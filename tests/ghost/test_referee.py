@@ -13,7 +13,7 @@ from ghost.referee import Referee
 from ghost.results import Pairing, Results, Side
 from ghost.snapshot import Ghost
 from ghost.strengths import Strengths
-from ghost.verdicts import CIRCLING, DRAWS, FALLING, FLAT, IMPROVING, UNKNOWN, is_better, verdict
+from ghost.verdicts import CIRCLING, DRAWS, FALLING, FLAT, IMPROVING, UNKNOWN, is_better, successor, verdict
 from trainer.rollout.trials import TrialPicker
 
 
@@ -84,6 +84,13 @@ def test_a_challenger_must_hold_its_own_against_the_ladder_too(against_the_ladde
     compare = table({("c", "b"): 0.9, ("b", "a"): 0.6, ("c", "a"): against_the_ladder})
     pairs = {pair: found for pair in (("c", "b"), ("b", "a"), ("c", "a")) if (found := compare(*pair))}
     assert is_better("c", "b", "abc", compare, Strengths("abc", pairs, {}, 10), z=2.33) == crowned
+
+
+@pytest.mark.parametrize(("newest_against_champion", "expected"), [(0.58, "b"), (0.52, "a")])
+def test_a_champion_that_was_beaten_gives_way_to_one_that_never_was(newest_against_champion, expected):
+    scores = {("c", "a"): newest_against_champion, ("b", "c"): 0.6, ("b", "a"): 0.51}
+    pairs = {pair: table(scores)(*pair) for pair in scores}
+    assert successor("a", "abc", table(scores), Strengths("abc", pairs, {}, 10)) == expected
 
 
 def test_the_ladder_stays_small_and_keeps_the_first_the_champion_and_a_rung_near_halfway():
