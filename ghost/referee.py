@@ -105,15 +105,14 @@ class Referee:
                 ladder = [*self.ladder.rungs, *self.pinned]
                 if challenger != champion and is_better(challenger, champion, ladder, compare, strengths, z):
                     self.champions[behavior] = challenger
-            if is_last and behavior in self.champions:
-                self.champions[behavior] = successor(
-                    self.champions[behavior], list(self.ladder.rungs), compare, strengths
-                )
             champion = self.champions.get(behavior, rungs[0])
             rival = rungs[-1] if self.ladder.entrants[champion].age == self.ladder.entrants[rungs[-1]].age else champion
             found = verdict(rungs, half, rival, compare, self.looks, self.evidence.flat_band)
             if found.name == FALLING:
                 self.champions.setdefault(behavior, found.pairs[0][1])
+            if is_last and behavior in self.champions:
+                champion = successor(self.champions[behavior], list(self.ladder.rungs), compare, strengths)
+                self.champions[behavior] = champion
             pinned = {name: self._matchups(rungs[-1], name, behavior) for name in self.pinned}
             self.findings[behavior] = self.findings.get(behavior, {}) | describe(
                 behavior, self._teams(behavior), self.ladder, self.evidence, found, strengths, champion, pinned

@@ -1,7 +1,7 @@
 """What the games show about a run, and whether a challenger has beaten the champion. Both need evidence."""
 
 from collections.abc import Callable, Sequence
-from itertools import permutations
+from itertools import permutations, takewhile
 from math import hypot, log, sqrt
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ CIRCLING, DRAWS, UNKNOWN = "going in circles", "nearly all draws", "not known ye
 # A cycle takes three results, so each may be less sure than a lone one.
 Z_CYCLE = 2.6
 _Z_CLEAR = 2.0
+_POOLED = 3
 _DRAWN_SHARE = 0.85
 
 Compare = Callable[[str, str], Estimate | None]
@@ -42,9 +43,8 @@ def verdict(rungs: Sequence[str], half: str, champion: str, compare: Compare, lo
     newest, z = rungs[-1], threshold(looks)
     if ring := cycle(rungs, compare):
         return Verdict(CIRCLING, ring)
-    for earlier in (champion, half):
-        if earlier != newest and (found := compare(newest, earlier)) and found.z < -z:
-            return Verdict(FALLING, [(newest, earlier)])
+    if losses := _losses(rungs, (champion, half), compare, z):
+        return Verdict(FALLING, losses)
     if (found := compare(newest, half)) is None:
         return Verdict(UNKNOWN, [])
     if found.z > z:
@@ -54,6 +54,19 @@ def verdict(rungs: Sequence[str], half: str, champion: str, compare: Compare, lo
     else:
         name = FLAT if all(abs(bound - 0.5) < band for bound in found.interval()) else UNKNOWN
     return Verdict(name, [(newest, half)])
+
+
+def _losses(rungs: Sequence[str], references: Sequence[str], compare: Compare, z: float) -> list[tuple[str, str]]:
+    """The newest rung's, if they show a fall: each alone, or all together with those of the rungs just before it."""
+    newest = rungs[-1]
+    own = {rung: found.z for rung in references if rung != newest and (found := compare(newest, rung))}
+    if clear := [(newest, rung) for rung in own if own[rung] < -z]:
+        return clear[:1]
+    recent = list(takewhile(lambda rung: rung not in own, rungs[: -_POOLED - 1 : -1]))
+    results = [found for rung in recent for reference in own if (found := compare(rung, reference))]
+    pooled = sum(found.z / found.error for found in results)
+    is_shown = pooled < -z * hypot(*(1 / found.error for found in results))
+    return [(newest, rung) for rung in own if own[rung] < -_Z_CLEAR] if is_shown else []
 
 
 def is_better(

@@ -9,7 +9,7 @@ from tests.harness.editor import Duel, Editor
 from tests.harness.workspace import config
 from trainer.export.contract import read_model
 from trainer.export.model import export_weights
-from trainer.jobs.matches.calibration import Level, calibrate, is_reached
+from trainer.jobs.matches.calibration import RANDOM, calibrate, is_reached, screen
 from trainer.jobs.matches.scores import Score
 from trainer.nets.actor import Actor, weights_of
 from trainer.rollout.policies import UnityModelPolicy
@@ -76,7 +76,11 @@ def test_a_temperature_shapes_both_kinds_of_output_alike_and_respects_masks(dete
 
 @pytest.mark.parametrize("seed", range(10))
 def test_the_search_lands_on_the_target_and_prefers_weaker_weights_to_heat(seed):
-    rng, strengths, results = np.random.default_rng(seed), {"champion": 0.5, "early": 0.22}, {}
+    rng, strengths, results = (
+        np.random.default_rng(seed),
+        {"champion": 0.5, "early": 0.22, "untrained": 0.01, RANDOM: 0.01},
+        {},
+    )
 
     def truth(level):
         return 0.02 + strengths[level.base] * 2 / (1 + level.temperature**1.5)
@@ -86,7 +90,7 @@ def test_the_search_lands_on_the_target_and_prefers_weaker_weights_to_heat(seed)
         own.extend(rng.random(max(0, games - len(own))) < truth(level))
         return Score(float(np.mean(own)), len(own), len(own))
 
-    screened = {base: play(Level(base), 250).value for base in strengths}
+    screened = screen(play, ["champion", "early", "untrained"], 2000)
     for target, base in ((0.05, "early"), (0.25, "early"), (0.45, "champion")):
         level, score = calibrate(play, screened, target, 2000)
         assert is_reached(score, target, 2000)

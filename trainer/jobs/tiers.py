@@ -11,7 +11,7 @@ import numpy as np
 from trainer.config.loader import Overrides
 from trainer.errors import TrainerError
 from trainer.jobs.export import write_over
-from trainer.jobs.matches.calibration import Level, calibrate, is_reached, screen
+from trainer.jobs.matches.calibration import RANDOM, Level, calibrate, is_reached, screen
 from trainer.jobs.matches.conditions import shared_conditions
 from trainer.jobs.matches.scores import Score
 from trainer.jobs.matches.tournament import Contestant, Tournament, open_tournament
@@ -55,7 +55,8 @@ class _Matches:
         if policy != self._entered:
             if self._entered:
                 self.tournament.withdraw(self._entered)
-            self.tournament.enter({policy: Contestant(level.base, self.source(level), deterministic=deterministic)})
+            source = None if level.base == RANDOM else self.source(level)
+            self.tournament.enter({policy: Contestant(level.base, source, deterministic=deterministic)})
             self._entered = policy
             self.tournament.observer.notice(f"Trying {level}{', deterministic' * deterministic}.")
         pair = policy, self.champions[rival_too]
@@ -114,7 +115,7 @@ def tiers(
 
 
 def _bases(champion: ModelSource, allowed_code: Collection[str], observer: Observer) -> Bases:
-    """The champion, and weights from all through the run. Those of step 0 have learned nothing, and only twitch."""
+    """The champion, and weights from all through the run."""
     best, folder = policies_of(champion, allowed_code, observer.warn), checkpoint_of(champion).folder
     readers = {b: [each for each in readers_by_step(folder, b).items() if each[0]] for b in best}
     bases: dict[str, Mapping[str, StoredPolicy]] = {"the champion": best}

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from trainer.jobs.matches.scores import Score
 
+RANDOM = "random play"
+_ABOVE_CHANCE = 0.05
 _COLDEST, _HOTTEST = log(0.1), log(500)
 _FIRST_MOVE = 0.4  # in the logarithm of the temperature
 _MOST_TEMPERATURES, _MOST_BASES = 10, 3
@@ -35,7 +37,9 @@ def is_reached(score: Score, target: float, games: int) -> bool:
 
 
 def screen(play: Play, bases: list[str], games: int) -> dict[str, float]:
-    return {base: play(Level(base), ceil(games / _LOOKS[0])).value for base in bases}
+    """Their scores. Weights that do little better than chance only twitch, so they are left out, but for the first."""
+    chance, *scores = (play(Level(base), ceil(games / _LOOKS[0])).value for base in (RANDOM, *bases))
+    return {b: s for b, s in zip(bases, scores, strict=True) if s > chance + _ABOVE_CHANCE or b == bases[0]}
 
 
 def calibrate(play: Play, screened: Mapping[str, float], target: float, games: int) -> tuple[Level, Score]:
