@@ -1,9 +1,9 @@
 """The training loop: takes the workers' reports, feeds the learners, and keeps the league and the checkpoints."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 from threading import Event
 from typing import Any
@@ -28,6 +28,7 @@ from trainer.worker.group import WorkerGroup
 from trainer.worker.messages import JoinRequest, Report, StepCounts, Throttle
 
 _STATUS_EVERY_S = 0.25
+_ONE_STEP_S = 0.002
 _ONE_TEAM_STEPS = 2000
 # A longer run is saved first, so that a kill during the play-off costs nothing.
 _SAVE_BEFORE_PLAYOFF_S = 60
@@ -62,7 +63,7 @@ class TrainingLoop:
         self._calls: SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = SimpleQueue()
         self._throttle = self._status_at = 0.0
         self._first_game_at: float | None = None
-        self._told_one_team = False
+        self._told_one_team = self._games_failed = False
         self._flat_looks: list[int] | None = [] if plan.launch.stop_when_flat else None
 
     def run(self) -> dict[str, Any]:
@@ -181,10 +182,12 @@ class TrainingLoop:
         if handle.name == LIVE:
             self.monitor.metrics[handle.behavior].add(stats)
 
-    def _wait_for(self, job: Future[Any] | None) -> float:
+    def _wait_for(self, job: Future[Any] | None, meanwhile: Callable[[], None] | None = None) -> float:
         began = time.monotonic()
         while job and not wait([job], timeout=0.05).done:
             self.thread.interrupted |= self.stop.is_set()
+            if meanwhile:
+                meanwhile()
         return time.monotonic() - began
 
     def _housekeeping(self) -> None:
@@ -245,8 +248,30 @@ class TrainingLoop:
             while handle.update or (handle.is_due and not self.stop.is_set()):
                 if not handle.update:
                     handle.submit()
-                self.monitor.seconds.learning += self._wait_for(handle.update)
+                keeps_games = self.refereeing.share and not self.thread.serial
+                self.monitor.seconds.learning += self._wait_for(
+                    handle.update, self._step_games if keeps_games else None
+                )
                 self._collect(handle)
+
+    def _step_games(self) -> None:
+        """Games that stay for the play-off get a step now and then, so that the last updates freeze none of them."""
+        with self._after_training():
+            for report in (
+                self.workers.poll(seconds=_ONE_STEP_S) if self.workers.games and not self._games_failed else ()
+            ):
+                report.tell(self.observer)
+                self.workers.admit(report, self._accept)
+                self.refereeing.absorb(report)
+
+    @contextmanager
+    def _after_training(self) -> Iterator[None]:
+        """The run has had all its steps, and a game's failure must not undo that."""
+        try:
+            yield
+        except TrainerError as error:
+            self._games_failed = True
+            self.observer.warn(f"the play-off ended early: {error}")
 
     def _stop_when_flat(self, looks: list[int]) -> None:
         """It takes two challengers in a row that have not gained."""
@@ -272,15 +297,16 @@ class TrainingLoop:
             self.save(final_models=True)
         self.observer.notice("Training is over, and the last candidates play off. Ctrl+C skips that.")
         playoff = Playoff(self.refereeing, self.monitor.run_seconds)
-        try:
-            while not (self.stop.is_set() or playoff.is_complete or playoff.is_idle) and self.workers.games:
+        with self._after_training():
+            while (
+                not (self.stop.is_set() or self._games_failed or playoff.is_complete or playoff.is_idle)
+                and self.workers.games
+            ):
                 for report in self._poll():
                     report.tell(self.observer)
                     self.workers.admit(report, self._accept)
                     playoff.absorb(report)
                 self._housekeeping()
-        except TrainerError as error:  # The run has had all its steps, and a game's failure must not undo that.
-            self.observer.warn(f"the play-off ended early: {error}")
         self.refereeing.end_playoff(playoff.is_complete)
 
     def _end(self, state: str) -> None:

@@ -109,10 +109,10 @@ class WorkerGroup:
                 refusal = str(mismatch).rstrip(".")
             self.send(messages.JoinReply(join.game, refusal), to=report.worker)
 
-    def poll(self, go_on: bool = True) -> list[Report]:
+    def poll(self, go_on: bool = True, seconds: float = SLICE_S) -> list[Report]:
         """With `go_on` false no worker is started again, and the games wait."""
         if go_on:
-            self._begin(self.SLICE_S)
+            self._begin(seconds)
         reports = self._collect()
         if not reports:
             time.sleep(0.002)
