@@ -64,4 +64,4 @@ def test_a_script_makes_tiers_a_balance_report_a_small_model_and_a_search(traine
     ]
     assert api.distill("run", run_id="small", hidden_units=2, max_steps=300, **game)["student"]["parameters"] == 16
     (trained.path / "config.yaml").write_text(json.dumps(config()))
-    assert len(api.tune("config.yaml", max_steps=200, budget=420, **game)["trials"]) == 2
+    assert len(api.tune("config.yaml", max_steps=200, budget=1000, **game)["trials"]) == 2

@@ -22,14 +22,14 @@ def tune(workspace, rate, search, *flags):
 
 
 def test_a_poor_config_is_beaten_with_one_press_of_play_and_the_winner_is_written(workspace):
-    process = tune(workspace, 1e-6, "3e-3..3e-2", "--budget", 7000, "--port", 0, "--json")
+    process = tune(workspace, 1e-6, "3e-3..3e-2", "--budget", 8500, "--port", 0, "--json")
     Editor(process.port).play(Duel())
     result = process.json()
     assert result["beats_start"]
     assert result["score"] > 0.65
-    assert [row["steps"] for row in result["trials"]] == [2000, 2000, 1000, 500, 500, 500]
+    assert [row["steps"] // 500 for row in result["trials"]] == [4, 4, 2, 1, 1, 1]
     trained = sum(workspace.stored(run=f"tune/trial-{row['trial']}")["step"] for row in result["trials"])
-    assert result["steps"] <= trained <= 7000
+    assert result["steps"] == trained <= 8500
     written = load_settings(workspace.path / result["path"])
     assert written == load_settings(workspace.path / "game.yaml", {ASSIGNMENTS: result["values"]})
     assert written.settings.behaviors["Duel"].hyperparameters.learning_rate >= 3e-3
@@ -37,7 +37,7 @@ def test_a_poor_config_is_beaten_with_one_press_of_play_and_the_winner_is_writte
 
 def test_a_killed_search_goes_on_side_by_side_and_says_that_nothing_won(workspace):
     def start(*flags):
-        return tune(workspace, 0.01, "0,1e-7", "--budget", 5000, *flags, *workspace.player())
+        return tune(workspace, 0.01, "0,1e-7", "--budget", 5500, *flags, *workspace.player())
 
     first = start()
     first.says("Trial 1 is at step")
@@ -53,7 +53,7 @@ def test_a_killed_search_goes_on_side_by_side_and_says_that_nothing_won(workspac
 @pytest.mark.posix
 def test_trials_run_on_ray(workspace):
     need_module("ray", "ray")
-    flags = ("--budget", 4100, "--ray", "local", "--jobs", 2, "--json", *workspace.player())
+    flags = ("--budget", 4600, "--ray", "local", "--jobs", 2, "--json", *workspace.player())
     assert tune(workspace, 1e-6, "0.01,0.02", *flags).json()["beats_start"]
     assert workspace.stored(run="tune/trial-1")["step"] >= 2000
 
@@ -74,7 +74,7 @@ def test_mistakes_are_named_before_any_trial(workspace, search, flags, phrase):
 
 @pytest.mark.parametrize("runs", [2.1, 3, 8, 20])
 def test_the_plan_fills_the_budget_and_never_passes_it(runs):
-    first = trials_within(int(runs * 1000), 1000)
+    first = trials_within(int(runs * 1e5), 100_000)
     counts = (first, survivors(first), survivors(survivors(first)))
     spent = sum(count * (share - before) for count, before, share in zip(counts, (0, *SHARES), SHARES, strict=False))
     assert runs - 1.4 < spent <= runs

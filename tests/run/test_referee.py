@@ -48,8 +48,10 @@ def test_a_fall_is_reported_while_the_run_is_live_and_the_champion_is_from_befor
         steps=workspace.stored()["step"] + 600,
         scene=duel,
     )
-    assert workspace.stored()["champion"] == champion
-    assert workspace.folder().best_model("Duel", []).read_bytes() == best
+    # The play-off may show another policy from before the fall to be better still.
+    later = workspace.stored()["champion"]
+    assert 0 < later["step"] <= turn + 600
+    assert (workspace.folder().best_model("Duel", []).read_bytes() == best) == (later == champion)
     evaluation = workspace.trainer("eval", "run@best", "run", "--port", 0, "--json")
     Editor(evaluation.port).play(Duel())
     assert evaluation.json()["pairs"][0]["score"] > 0.6

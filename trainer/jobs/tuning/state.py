@@ -16,7 +16,8 @@ from trainer.store.folder import RunFolder
 
 SHARES = (0.25, 0.5, 1.0)  # of max_steps, by the end of each round
 MOST_TRIALS = 256
-_SPENT = 0.98  # of the budget; a trial overshoots its steps a little
+# A trial ends a little late, since steps arrive in batches. This share of its steps, and so many more, allow for that.
+_LATE_SHARE, _LATE_STEPS = 0.02, 250
 
 
 def survivors(trials: int) -> int:
@@ -24,19 +25,19 @@ def survivors(trials: int) -> int:
     return max(2, ceil(trials / 2))
 
 
-def _cost(trials: int) -> float:
-    spent = 0.0
+def _cost(trials: int, steps: int) -> int:
+    spent, late = 0.0, trials * _LATE_STEPS
     for before, share in zip((0.0, *SHARES), SHARES, strict=False):
         spent, trials = spent + trials * (share - before), survivors(trials)
-    return spent
+    return ceil(spent * steps * (1 + _LATE_SHARE)) + late
 
 
 def trials_within(budget: int, steps: int) -> int:
-    trials = next(n for n in count(1) if n == MOST_TRIALS or _cost(n + 1) * steps > _SPENT * budget)
+    trials = next(n for n in count(1) if n == MOST_TRIALS or _cost(n + 1, steps) > budget)
     if trials < 2:
         raise TrainerError(
             f"a budget of {budget:,} steps is too small for runs of {steps:,}: two trials take "
-            f"{ceil(_cost(2) * steps / _SPENT):,}.\nRaise --budget, or shorten the runs with --max-steps."
+            f"{_cost(2, steps):,}.\nRaise --budget, or shorten the runs with --max-steps."
         )
     return trials
 

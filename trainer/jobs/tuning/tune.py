@@ -168,6 +168,7 @@ class _Rounds:
             self._require_running(bool(table))
             for number, row in table.items():
                 search.trials[number].standing = row
+                search.trials[number].steps = max(model.step or 0 for model in sources[number].models.values())
             if search.round == len(SHARES) - 1:
                 challenger = next(number for number in table if number)
                 verdict = duel(tournament, sources[challenger], sources[0], 2 * self.options.games)
