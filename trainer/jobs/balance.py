@@ -118,8 +118,8 @@ def _untrained(agent: ModelSource, settings: Settings, varied: Mapping[str, Sequ
     reached, doubt = curriculum.lessons(), "A poor score there may be the agent's fault, and not the game's."
     for name, values in varied.items():
         if name not in reached:
-            known = "never set" if agent.checkpoint else "does not say whether training set"
-            yield f"{agent.name} {known} {name}, so the agent may know only the game's own choice. {doubt}"
+            known = "training never set" if agent.checkpoint else "the model does not say whether training set"
+            yield f"{known} {name}, so the agent may know only the game's own choice. {doubt}"
             continue
         lessons = settings.environment_parameters[name].curriculum[: reached[name] + 1]
         if new := [value for value in values if not any(_draws(lesson.value, value) for lesson in lessons)]:
