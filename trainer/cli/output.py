@@ -37,12 +37,8 @@ def record_cells(record: Mapping[str, Any]) -> list[str]:
     return [*(f"{record[count]:,.0f}" for count in ("wins", "draws", "losses")), f"{record['score']:.3f}"]
 
 
-def interval_text(figures: Mapping[str, Any]) -> str:
-    return f"{figures['low']:.3f} to {figures['high']:.3f}"
-
-
 def score_text(figures: Mapping[str, Any]) -> str:
-    return f"{figures['score']:.3f} ({interval_text(figures)})"
+    return f"{figures['score']:.3f} ({figures['low']:.3f} to {figures['high']:.3f})"
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

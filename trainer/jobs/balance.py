@@ -12,14 +12,14 @@ from ghost.records import Record
 from trainer.config.loader import Overrides
 from trainer.config.settings import Sampler, Settings
 from trainer.errors import TrainerError
-from trainer.jobs.matches.conditions import constants, shared_conditions
+from trainer.jobs.matches.conditions import constants, curriculum_reached, shared_conditions
 from trainer.jobs.matches.imbalances import Cell, describe, imbalances, seat_parameters, seat_scores, z_for
 from trainer.jobs.matches.scores import Score
 from trainer.jobs.matches.tournament import IDLE, Contestant, Tournament, open_tournament
 from trainer.models.resolve import ModelSource, open_shipped
 from trainer.observer import Observer
 from trainer.report.balance import balance_page
-from trainer.run.curriculum import Curriculum, checked_parameter
+from trainer.run.curriculum import checked_parameter
 from trainer.run.monitor.summary_stats import SummaryStats
 from trainer.store.files import require_writable, write_output
 from trainer.worker.messages import Report
@@ -113,9 +113,8 @@ def _play(tournament: Tournament, values: Mapping[str, float], games: int) -> tu
 
 
 def _untrained(agent: ModelSource, settings: Settings, varied: Mapping[str, Sequence[float]]) -> Iterator[str]:
-    curriculum = Curriculum(settings, 0)
-    curriculum.restore(agent.checkpoint.manifest.curriculum if agent.checkpoint else {})
-    reached, doubt = curriculum.lessons(), "A poor score there may be the agent's fault, and not the game's."
+    reached = curriculum_reached(settings, agent.checkpoint, 0).lessons()
+    doubt = "A poor score there may be the agent's fault, and not the game's."
     for name, values in varied.items():
         if name not in reached:
             known = "training never set" if agent.checkpoint else "the model does not say whether training set"

@@ -22,7 +22,7 @@ class Adaptation:
         return {old: new for new, old in match_sensors(self.old.observation_specs, self.new.observation_specs).items()}
 
     def losses(self) -> list[str]:
-        """What the model needs and the game no longer has. With any, it cannot play."""
+        """What the model needs and the game lacks. With any, it cannot play."""
         lost, positions = [], self.positions()
         for k, old in enumerate(self.old.observation_specs):
             new = self.new.observation_specs[positions[k]] if k in positions else None

@@ -39,10 +39,14 @@ def _by_precedence(sources: Iterable[ModelSource]) -> dict[str, Checkpoint]:
     return {source.name: source.checkpoint for source in ranked if source.checkpoint}
 
 
-def lessons_reached(settings: Settings, checkpoint: Checkpoint | None, seed: int) -> dict[str, Sampler]:
+def curriculum_reached(settings: Settings, checkpoint: Checkpoint | None, seed: int) -> Curriculum:
     curriculum = Curriculum(settings, seed)
     curriculum.restore(checkpoint.manifest.curriculum if checkpoint else {})
-    return curriculum.samplers()
+    return curriculum
+
+
+def lessons_reached(settings: Settings, checkpoint: Checkpoint | None, seed: int) -> dict[str, Sampler]:
+    return curriculum_reached(settings, checkpoint, seed).samplers()
 
 
 def describe_sampler(sampler: Sampler) -> str:

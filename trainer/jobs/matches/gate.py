@@ -8,7 +8,7 @@ from trainer.errors import TrainerError
 from trainer.jobs.matches.tournament import Pair, Tournament
 
 _FIRST_LOOK, _GROWTH = 24, 1.6
-# Over a dozen looks, a player right at the threshold is called sure in about 2% of runs.
+# In standard errors. Each look is a chance to be wrong, so this is wider than a 95% interval.
 _SURE = 3.0
 
 

@@ -8,12 +8,12 @@ from threading import Event
 from typing import Any
 
 from trainer.config.settings import BehaviorSettings, SelfPlaySettings, Settings
+from trainer.jobs.matches.conditions import curriculum_reached
 from trainer.jobs.matches.ranking import best_first, ranking
 from trainer.jobs.matches.tournament import Contestant, Tournament, open_tournament
 from trainer.models.resolve import ModelSource
 from trainer.models.stored_weights import checkpoint_of
 from trainer.observer import Observer
-from trainer.run.curriculum import Curriculum
 from trainer.run.start import choose_seed
 from trainer.worker.connections import Connections
 
@@ -26,10 +26,9 @@ def meeting(
 ) -> Iterator[Tournament]:
     """At the furthest lessons that any trial has reached. Without self-play, an episode's reward is its result."""
     curricula, blocks = [], dict[str, BehaviorSettings]()
-    for manifest in (checkpoint_of(source).manifest for source in sources):
-        curricula.append(Curriculum(settings, choose_seed(settings)))
-        curricula[-1].restore(manifest.curriculum)
-        for behavior, entry in manifest.behaviors.items():
+    for checkpoint in map(checkpoint_of, sources):
+        curricula.append(curriculum_reached(settings, checkpoint, choose_seed(settings)))
+        for behavior, entry in checkpoint.manifest.behaviors.items():
             block = entry.behavior_settings()
             rules = block.self_play or SelfPlaySettings(result="episode_reward")
             blocks.setdefault(behavior, block.model_copy(update={"self_play": rules}))
