@@ -42,16 +42,14 @@ def test_a_fall_is_reported_while_the_run_is_live_and_the_champion_is_from_befor
     best = workspace.folder().best_model("Duel", []).read_bytes()
     exported = workspace.trainer("export", "run", "--best", "--output", "x.onnx", "--json").json()["Duel"]
     assert (exported["step"], (workspace.path / "x.onnx").read_bytes()) == (champion["step"], best)
-    workspace.train(
-        measured(keep_checkpoints=1, checkpoint_interval=200),
-        "--resume",
-        steps=workspace.stored()["step"] + 600,
-        scene=duel,
-    )
-    # The play-off may show another policy from before the fall to be better still.
-    later = workspace.stored()["champion"]
-    assert 0 < later["step"] <= turn + 600
-    assert (workspace.folder().best_model("Duel", []).read_bytes() == best) == (later == champion)
+    # Stopped by hand, since a play-off may crown an equally strong policy.
+    before = workspace.stored()["step"]
+    resumed = workspace.serve(measured(keep_checkpoints=1, checkpoint_interval=200), "--resume")
+    Editor(resumed.port).play(duel, 70)
+    resumed.stop()
+    assert workspace.stored()["step"] >= before + 600
+    assert workspace.stored()["champion"] == champion
+    assert workspace.folder().best_model("Duel", []).read_bytes() == best
     evaluation = workspace.trainer("eval", "run@best", "run", "--port", 0, "--json")
     Editor(evaluation.port).play(Duel())
     assert evaluation.json()["pairs"][0]["score"] > 0.6
