@@ -1,4 +1,4 @@
-"""The gRPC service that games call. Each call is decoded in its own thread and waits for the loop's answer."""
+"""The gRPC service that games call. It greets them, and decodes their steps for the worker to answer."""
 
 import socket
 import threading
@@ -7,35 +7,26 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import count
-from queue import Empty, Queue, SimpleQueue
+from queue import Empty, Queue
+from typing import NamedTuple
 
-import grpc
 import psutil
 from google.protobuf.message import DecodeError
 
-from trainer.errors import ProtocolError, TrainerError
+from trainer.errors import ProtocolError, TrainerError, one_line
 from trainer.unity import limits
 from trainer.unity.agents import image_rules
 from trainer.unity.codec import Part, StepDecoder, encode_answer
 from trainer.unity.framing import GO_ON, LEAVING, clean_name
 from trainer.unity.generated import columns_pb2, unity_pb2
+from trainer.unity.polled_transport import open_transport
 from trainer.unity.side_channel import Stat, read_stats
+from trainer.unity.transport import Call, CannotListen
 
 COMMUNICATION_VERSION = "1.5.0"
 STOP = unity_pb2.Message(header=unity_pb2.Header(status=LEAVING)).SerializeToString()
-_SERVICE = unity_pb2.DESCRIPTOR.services_by_name["UnityToExternalProto"].full_name
 _CLOSING = (psutil.CONN_CLOSE_WAIT, psutil.CONN_LAST_ACK, psutil.CONN_TIME_WAIT, psutil.CONN_CLOSE)
-_OPTIONS = (
-    ("grpc.so_reuseport", 0),
-    # A wide fixed window, so that no step waits for flow control or pays for bandwidth probes.
-    ("grpc.http2.bdp_probe", 0),
-    ("grpc.http2.lookahead_bytes", 2**24),
-    ("grpc.http2.max_frame_size", 2**24 - 1),
-    # Above our own limit, so that an oversized message reaches the code that can explain the refusal.
-    ("grpc.max_receive_message_length", 4 * limits.MESSAGE_BYTES),
-)
 
 
 @dataclass(eq=False)
@@ -72,14 +63,14 @@ class Game:
         return bool(self.decoder.readers)
 
 
-class Request:
+class Request(NamedTuple):
     """A step that a game is blocked on."""
 
-    __slots__ = ("decoding_s", "game", "parts", "reply", "stats")
-
-    def __init__(self, game: Game, parts: list[Part], stats: list[Stat], decoding_s: float) -> None:
-        self.game, self.parts, self.stats, self.decoding_s = game, parts, stats, decoding_s
-        self.reply: SimpleQueue[bytes] = SimpleQueue()
+    game: Game
+    parts: list[Part]
+    stats: list[Stat]
+    decoding_s: float
+    reply: Callable[[bytes], None]
 
 
 @dataclass(frozen=True)
@@ -117,46 +108,35 @@ class GameServer:
         self.num_areas, self.float_image_order = num_areas, float_image_order
         self.parameters = b""
         self.resets = 0
-        # May answer a step that came alone, on the thread that it came in on, and then hears when the reply has left.
-        self.fast_path: Callable[[Request], object] = lambda request: False
-        self.after_fast_path: Callable[[], object] = lambda: None
-        self.listeners: list[Listener] = []
-        self._servers: list[grpc.Server] = []
+        # May answer steps on the thread that they came in on.
+        self.fast_path: Callable[[list[Request]], object] = lambda requests: False
+        self.listeners: dict[int, Listener] = {}  # by port
         # SimpleQueue's timed get can wait for ever when its timeout is very short, as seen on Python 3.10.
         self._inbox: Queue[Request | Joined | Left] = Queue()
         self._ids = count()
-        self._calling: set[str] = set()
         self._closed = False
         self._attended = threading.Event()
         self._membership = threading.Lock()
         self._image_helpers = ThreadPoolExecutor(thread_name_prefix="png")
+        self._transport = open_transport(self._on_calls)
 
     def open(self, listener: Listener) -> Listener:
         """Starts listening. Port 0 is replaced by a free one."""
-        method = grpc.unary_unary_rpc_method_handler(partial(self._exchange, listener))
-        threads = ThreadPoolExecutor(limits.GAMES_PER_PORT + 1, thread_name_prefix="game")
-        server = grpc.server(
-            threads, [grpc.method_handlers_generic_handler(_SERVICE, {"Exchange": method})], None, _OPTIONS
-        )
-        self._servers.append(server)
         try:
-            for host in self.hosts:
-                listener.port = server.add_insecure_port(f"{host}:{listener.port}")
-        except RuntimeError:
+            listener.port = self._transport.listen(self.hosts, listener.port)
+        except CannotListen as address:
             flag = "--base-port" if listener.launched else "--port"
             raise TrainerError(
-                f"cannot listen on {host}:{listener.port}: the port is in use, or the address is not this machine's.\n"
+                f"cannot listen on {address}: the port is in use, or the address is not this machine's.\n"
                 f"Stop the other trainer, or choose another port with {flag}."
             ) from None
-        finally:
-            server.start()  # A server that was never started keeps the ports that it did get.
-        self.listeners.append(listener)
+        self.listeners[listener.port] = listener
         return listener
 
     @property
     def games(self) -> list[Game]:
         with self._membership:
-            return [game for listener in self.listeners for game in listener.games.values()]
+            return [game for listener in self.listeners.values() for game in listener.games.values()]
 
     def waiting(self, timeout: float) -> list[Request | Joined | Left]:
         """All that has come in. It blocks only while there is nothing, so a lone game never waits for company."""
@@ -182,7 +162,8 @@ class GameServer:
         if len(reply) > limits.REPLY_BYTES:
             self.dismiss(game, f"its actions take {len(reply):,} bytes, and Unity accepts 4 MiB. Use fewer agents")
         else:
-            request.reply.put(reply)
+            with self._membership:
+                self._reply(game, reply)
         return reset
 
     def dismiss(self, game: Game, fault: str | None, refused: bool = True) -> None:
@@ -190,8 +171,7 @@ class GameServer:
             if game.listener.games.get(game.peer) is not game:
                 return
             del game.listener.games[game.peer]
-            if game.request:
-                game.request.reply.put(STOP)
+            self._reply(game, STOP)
         self._inbox.put(Left(game.listener, game, fault, refused and fault is not None))
 
     def is_connected(self, game: Game) -> bool:
@@ -218,16 +198,15 @@ class GameServer:
             self._closed = True
         self._attended.set()
         for game in self.games:
-            if request := game.request:
-                request.reply.put(STOP)
+            if game.request:
+                self.dismiss(game, None)
 
     def close(self) -> None:
         self.release()
         deadline = time.monotonic() + 0.5
         while time.monotonic() < deadline and any(not game.listener.launched for game in self.games):
             time.sleep(0.01)  # A game in mid-step leaves more quietly when told to than on a closed port.
-        for stopped in [server.stop(0.5) for server in self._servers]:
-            stopped.wait()
+        self._transport.close()
         self._image_helpers.shutdown()
 
     def _new_parameters(self, game: Game) -> bytes:
@@ -235,22 +214,43 @@ class GameServer:
         sent, game.parameters_sent = game.parameters_sent, parameters
         return b"" if sent is parameters else parameters
 
-    def _exchange(self, listener: Listener, data: bytes, context: grpc.ServicerContext) -> bytes:
-        peer = context.peer()
-        self._calling.add(peer)
-        try:
-            return self._serve(listener, peer, data, context)
-        except (ProtocolError, DecodeError) as error:
-            fault = str(error) if isinstance(error, ProtocolError) else "it sent bytes that are not Unity's protocol"
-            if game := listener.games.get(peer):
-                self.dismiss(game, fault)
-            else:
-                self._inbox.put(Left(listener, None, fault, refused=True))
-            return STOP
-        finally:
-            self._calling.discard(peer)
+    def _reply(self, game: Game, data: bytes) -> None:
+        """Called under the membership lock."""
+        if request := game.request:
+            game.request, game.silent_since, game.steps = None, time.monotonic(), game.steps + 1
+            request.reply(data)
 
-    def _serve(self, listener: Listener, peer: str, data: bytes, context: grpc.ServicerContext) -> bytes:
+    def _on_calls(self, calls: list[Call]) -> None:
+        self._attended.wait()  # Players load while the trainer does, but begin only once it can answer.
+        requests = []
+        for call in calls:
+            if isinstance(outcome := self._serve_or_refuse(call), Request):
+                requests.append(outcome)
+            else:
+                call.reply(outcome)
+        if requests and not self.fast_path(requests):
+            self.put_back(requests)
+
+    def _serve_or_refuse(self, call: Call) -> bytes | Request:
+        if (listener := self.listeners.get(call.port)) is None:  # One of its addresses was taken.
+            return STOP
+        try:
+            return self._serve(listener, call)
+        except ProtocolError as error:
+            fault = str(error)
+        except DecodeError:
+            fault = "it sent bytes that are not Unity's protocol"
+        except Exception as error:  # One game's message must not end the thread that all games share.
+            fault = f"its message could not be read ({one_line(repr(error))})"
+        if game := listener.games.get(call.peer):
+            self.dismiss(game, fault)
+        else:
+            self._inbox.put(Left(listener, None, fault, refused=True))
+        return STOP
+
+    def _serve(self, listener: Listener, call: Call) -> bytes | Request:
+        """The reply, or a step that the worker must answer."""
+        peer, data = call.peer, call.data
         if len(data) > limits.MESSAGE_BYTES:
             raise ProtocolError(
                 f"it sent a message of {len(data) / 2**20:.0f} MiB; the limit is {limits.MESSAGE_BYTES >> 20} MiB. "
@@ -258,8 +258,6 @@ class GameServer:
             )
         message = columns_pb2.Envelope.FromString(data)
         game = listener.games.get(peer)
-        if game is None:
-            self._attended.wait()  # Players load while the trainer does, but begin only once it can answer.
         if message.header.status != GO_ON or self._closed:
             if game:
                 self.dismiss(game, None)
@@ -278,23 +276,14 @@ class GameServer:
             return encode_answer((), listener.engine + self._new_parameters(game), reset=True)
         began = time.perf_counter()
         parts, stats = game.decoder.decode(from_game), read_stats(from_game.step.side_channel)
-        request = Request(game, parts, stats, time.perf_counter() - began)
+        request = Request(game, parts, stats, time.perf_counter() - began, call.reply)
         with self._membership:
             if self._closed or not self.is_connected(game):
                 return STOP
             if game.request:
                 raise ProtocolError("it sent a step before its last one was answered")
             game.request, game.silent_since = request, None
-        if len(self._calling) == 1 and self.fast_path(request):
-            context.add_callback(self.after_fast_path)
-        else:
-            self._inbox.put(request)
-        reply = request.reply.get()
-        game.steps += 1
-        game.request, game.silent_since = None, time.monotonic()
-        if self._closed and reply is STOP:
-            self.dismiss(game, None)
-        return reply
+        return request
 
     def _welcome(self, listener: Listener, peer: str, hello: unity_pb2.Hello) -> bytes:
         if not hello.communication_version.startswith("1."):

@@ -26,7 +26,6 @@ from trainer.worker.messages import BehaviorInfo, Command, JoinRequest, Report, 
 _LONGEST_DELAY_S = 0.2
 # An agent takes its next lineup when its episode ends, and may start a few swaps later.
 _RECENT_LINEUPS = 8
-_SENDING_S = 0.0003
 # The throttle is a token bucket. Up to this much unused time carries over, so a short burst is not delayed.
 _BURST_S = 0.05
 
@@ -48,7 +47,7 @@ def _by_trial(endings: dict[str, Endings]) -> Iterator[tuple[int | None, dict[st
 
 
 class Worker:
-    """Not single-threaded: while it waits for steps, a game's gRPC thread may take `_handoff` and answer one."""
+    """Not single-threaded: while it waits for steps, the transport's thread may take `_handoff` and answer."""
 
     def __init__(self, plan: WorkerPlan, parameters: bytes = b"", kept: Connections | None = None) -> None:
         """`kept` are connections that outlive this worker. Their games start afresh."""
@@ -67,12 +66,10 @@ class Worker:
         self._resetting: set[int] = set()
         self._batches = 0
         self._seconds_per_row = 0.0
-        self._answer_began = self._not_before = 0.0
-        self._unrecorded: list[Callable[[], None]] = []
+        self._not_before = 0.0
         self._handoff = HandoffLock()
         if not plan.repeatable:
             self.server.fast_path = partial(self._handoff.try_run, self._answer_on_fast_path)
-            self.server.after_fast_path = partial(self._handoff.try_run, self._record)
 
     def play(self, commands: Iterable[Command], seconds: float) -> Report:
         """Executes the commands, then plays until there is something to tell or the time is up."""
@@ -83,8 +80,6 @@ class Worker:
             requests, due = self._requests(left)
             if requests:
                 self._answer(requests)
-                self._let_replies_leave()
-                self._record()
                 due |= self._is_due(self._batches)
         report = self._report
         if (due and not report.joins) or not self.plan.repeatable:
@@ -111,7 +106,6 @@ class Worker:
         with self._handoff.released():
             arrived = [*self._arrived, *self.server.waiting(0 if self._arrived else timeout)]
         self._arrived.clear()
-        self._record()
         now = time.monotonic()
         if self.state.games or arrived:
             waited = max(0.0, now - began - (seconds.acting - acting_before))
@@ -142,15 +136,14 @@ class Worker:
     def _is_due(self, batches: int) -> bool:
         return batches >= self.plan.batches or any(storage.full for storage in self._storages())
 
-    def _answer_on_fast_path(self, request: Request) -> bool:
-        """A step that comes alone has nothing to be batched with, and its own thread saves two hand-overs."""
-        self._record()
+    def _answer_on_fast_path(self, requests: list[Request]) -> bool:
+        """Answers on the thread that received the steps, which saves waking the loop."""
         if not self.state.games or self._is_due(self._batches + 1) or time.monotonic() < self._not_before:
             return False
-        if not (self._is_admitted(request) and self.server.is_connected(request.game)):
+        if not all(self._is_admitted(request) and self.server.is_connected(request.game) for request in requests):
             return False
-        self._report.seconds.acting += request.decoding_s
-        self._answer([request])
+        self._report.seconds.acting += sum(request.decoding_s for request in requests)
+        self._answer(requests)
         return True
 
     def _answer(self, requests: list[Request]) -> None:
@@ -162,6 +155,7 @@ class Worker:
             for part in request.parts:
                 parts[part.behavior].append((number, part))
         replies: list[list[tuple[str, bytes]]] = [[] for _ in requests]
+        bookkeeping: list[Callable[[], None]] = []
         for behavior, shares in parts.items():
             runner = self.runners[behavior]
             actions = runner.agents.act(StepBatch.join([part.steps for _, part in shares]))
@@ -170,35 +164,25 @@ class Worker:
                 for key, count in part.asking:
                     replies[number].append((key, records[start : start + count].tobytes()))
                     start += count
-            self._unrecorded.append(actions.record)
+            bookkeeping.append(actions.record)
         for request, reply in zip(requests, replies, strict=True):
             self._report.stats += [] if request.game.listener.watching else request.stats
             if self.server.answer(request, reply):
-                self._unrecorded.append(partial(self._forget, request.game))
+                bookkeeping.append(partial(self._forget, request.game))
             else:
                 self._resetting.discard(request.game.id)
-        self._answer_began = began
+        self._record(bookkeeping, began)
         self._report.seconds.acting += time.monotonic() - began
 
-    def _record(self) -> None:
-        """The bookkeeping for the last answer, which is done while the games compute."""
-        if not self._unrecorded:
-            return
-        began, tasks, self._unrecorded = time.monotonic(), self._unrecorded, []
+    def _record(self, bookkeeping: list[Callable[[], None]], answer_began: float) -> None:
+        """Runs after the replies have left, while the games compute."""
         rows = sum(storage.appended for storage in self._storages()) if self._seconds_per_row else 0
-        for task in tasks:
+        for task in bookkeeping:
             task()
         if self._seconds_per_row:
             rows = sum(storage.appended for storage in self._storages()) - rows
-            since = max(self._not_before, self._answer_began - _BURST_S)
+            since = max(self._not_before, answer_began - _BURST_S)
             self._not_before = since + min(_LONGEST_DELAY_S, rows * self._seconds_per_row)
-        self._report.seconds.acting += time.monotonic() - began
-
-    def _let_replies_leave(self) -> None:
-        """gRPC's threads need the interpreter to send them."""
-        began = time.monotonic()
-        self._arrived += self.server.waiting(_SENDING_S)
-        self._report.seconds.game += time.monotonic() - began
 
     def _await_admission(self, request: Request) -> None:
         game, behaviors = request.game, []
