@@ -85,11 +85,13 @@ def test_the_check_passes_a_device_that_agrees_and_fails_one_that_does_not(monke
     ],
     ids=["camera", "memory", "groups"],
 )
-def test_a_minibatch_taken_in_parts_gives_the_same_gradients(game, given):
+@pytest.mark.parametrize("cores", [1, 3])
+def test_a_minibatch_taken_in_parts_gives_the_same_gradients_and_losses(game, given, cores):
     whole, in_parts = (new_learner(game.spec, **SMALL | given) for _ in range(2))
-    in_parts.rows_per_pass, rollout = 14, Loop(game, whole).gather()
-    for learner in (whole, in_parts):
-        learner.update(rollout, 0)
+    in_parts.parts.most_rows = in_parts.parts.rows_per_thread = 14
+    in_parts.use_cores(cores)
+    rollout = Loop(game, whole).gather()
+    assert in_parts.update(rollout, 0) == pytest.approx(whole.update(rollout, 0), rel=1e-2, abs=1e-5)
     for name, moments in whole.state().items():
         if ".first." in name:
             np.testing.assert_allclose(in_parts.state()[name], moments, atol=1e-6, rtol=1e-2)

@@ -118,6 +118,9 @@ class Learner:
         if "magnet" in self.networks:
             self.networks["magnet"].load_state_dict(self.actor.state_dict())
 
+    def use_cores(self, count: int) -> None:
+        """How many threads may each take a part of a batch. Only an on-policy learner does that."""
+
     def replay_state(self) -> dict[str, np.ndarray] | None:
         return None
 

@@ -21,21 +21,12 @@ class Adam:
         self.parameters: list[Tensor] = list(trained.values())
         self._first, self._second = ({name: torch.zeros_like(p) for name, p in trained.items()} for _ in range(2))
         self._steps = torch.zeros((), dtype=torch.int64, device=self.parameters[0].device)
-        self._gradients: Sequence[Tensor] = ()
 
     def minimize(self, loss: Tensor, learning_rate: float) -> None:
-        self.accumulate(loss)
-        self.step(learning_rate)
-
-    def accumulate(self, loss: Tensor, share: float = 1.0) -> None:
-        """Adds the gradient of a part of a minibatch, which is this share of its rows."""
-        earlier = self._gradients
-        found = torch.autograd.grad(loss if share == 1 else share * loss, self.parameters, materialize_grads=True)
-        self._gradients = [a + b for a, b in zip(earlier, found, strict=True)] if earlier else found
+        self.step(torch.autograd.grad(loss, self.parameters, materialize_grads=True), learning_rate)
 
     @torch.no_grad()
-    def step(self, learning_rate: float) -> None:
-        gradients, self._gradients = self._gradients, ()
+    def step(self, gradients: Sequence[Tensor], learning_rate: float) -> None:
         # The fused kernel reads raw memory, so a gradient must be laid out like its parameter.
         pairs = zip(gradients, self.parameters, strict=True)
         laid_out = [g if g.stride() == p.stride() else torch.empty_like(p).copy_(g) for g, p in pairs]

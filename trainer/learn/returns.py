@@ -35,7 +35,8 @@ def lambda_returns(
 def less_explained(advantages: np.ndarray, control: np.ndarray) -> np.ndarray:
     """Subtracts as much of a control variate as lowers the variance, so a critic that knows nothing adds no noise."""
     centred = control - control.mean()
-    return advantages - np.clip(centred @ advantages / (centred @ centred + 1e-20), 0, 1) * control
+    # Not a dot product: a long one wakes numpy's BLAS threads, which then spin on the games' core for 0.1 s.
+    return advantages - np.clip((centred * advantages).sum() / (np.square(centred).sum() + 1e-20), 0, 1) * control
 
 
 def standardized(advantages: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
+from math import inf
 from queue import Empty, SimpleQueue
 from threading import Event
 from typing import Any
@@ -106,7 +107,7 @@ class TrainingLoop:
         began = time.monotonic()
         reports = self.workers.poll(go_on=not held and not self.paused)
         if held:
-            self.thread.games_are_waiting = True
+            self.thread.games_wait = inf
             if self._saves:
                 self.monitor.seconds.saving += time.monotonic() - began
             else:
@@ -135,7 +136,7 @@ class TrainingLoop:
         self.refereeing.absorb(report)
         self.league.sync()
         if (spent := report.seconds.game + report.seconds.acting) > 0:
-            self.thread.games_are_waiting = report.seconds.learning > 1.5 * spent
+            self.thread.games_wait = report.seconds.learning / spent
         if report.play_stopped and self._steps() != self._first_steps:
             self.save(final_models=True)
 
@@ -240,7 +241,7 @@ class TrainingLoop:
     def _learn_the_rest(self) -> None:
         for report in self.workers.drain():
             self._absorb(report)
-        self.thread.games_are_waiting = True
+        self.thread.games_wait = inf
         self._learn()
         if not self.refereeing.share:
             self.workers.close()

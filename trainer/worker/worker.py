@@ -26,6 +26,8 @@ from trainer.worker.messages import BehaviorInfo, Command, JoinRequest, Report, 
 _LONGEST_DELAY_S = 0.2
 # An agent takes its next lineup when its episode ends, and may start a few swaps later.
 _RECENT_LINEUPS = 8
+# A report costs as much as a fast game's step, so such a game plays more than its batches between two.
+_BETWEEN_COUNTS_S = 0.06
 # The throttle is a token bucket. Up to this much unused time carries over, so a short burst is not delayed.
 _BURST_S = 0.05
 
@@ -66,7 +68,7 @@ class Worker:
         self._resetting: set[int] = set()
         self._batches = 0
         self._seconds_per_row = 0.0
-        self._not_before = 0.0
+        self._not_before = self._next_count = 0.0
         self._handoff = HandoffLock()
         if not plan.repeatable:
             self.server.fast_path = partial(self._handoff.try_run, self._answer_on_fast_path)
@@ -134,7 +136,9 @@ class Worker:
         return all(key in known for part in request.parts for key, _ in part.asking)
 
     def _is_due(self, batches: int) -> bool:
-        return batches >= self.plan.batches or any(storage.full for storage in self._storages())
+        if batches >= self.plan.batches and (self.plan.repeatable or time.monotonic() > self._next_count):
+            return True
+        return any(storage.full for storage in self._storages())
 
     def _answer_on_fast_path(self, requests: list[Request]) -> bool:
         """Answers on the thread that received the steps, which saves waking the loop."""
@@ -247,6 +251,7 @@ class Worker:
 
     def _count(self, report: Report) -> None:
         began, self._batches = time.monotonic(), 0
+        self._next_count = began + _BETWEEN_COUNTS_S
         endings, seats = {}, list(self.state.current.roles)
         for behavior, runner in self.runners.items():
             report.rollouts += [runner.take_rollout(name) for name, storage in runner.storages.items() if storage.full]

@@ -10,7 +10,7 @@ and adds what PPO lacks: a dead agent's share of what its group wins later, and 
 """
 
 from copy import deepcopy
-from math import prod
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ from trainer.learn.data.on_policy_buffer import ActorInputs, OnPolicyBuffer
 from trainer.learn.learner import Learner, OnProgress, ema_update
 from trainer.learn.losses import clipped_squared_error, clipped_surrogate, squared_error
 from trainer.learn.optimizer import Adam
+from trainer.learn.part_pool import PartPool
 from trainer.learn.returns import discounted_sums, less_explained, standardized
 from trainer.learn.rewards.base import Stats
 from trainer.learn.setup import Setup
@@ -39,9 +40,6 @@ _MAX_IMPORTANCE_WEIGHT = 2.0
 # An update usually moves the policy by a KL under 0.01. After one that moved it further than this, a second step on
 # older rows would overshoot, so the ratio is clipped around the policy that played them, as in plain PPO.
 _STALE_KL = 0.02
-# A CPU takes a minibatch of images in parts and adds up the gradients. The activations then stay in its cache, and are
-# small enough for the allocator to reuse.
-_VALUES_PER_PASS, _FEWEST_ROWS_PER_PASS = 2**21, 32
 
 
 class Targets(NamedTuple):
@@ -123,12 +121,14 @@ class Ppo(Learner):
         if self.magnet:
             self.add_network("magnet", self.magnet)
         self.sequences_per_batch = max(1, self.hparams.batch_size // self.sequence_length)
-        values = sum(prod(sensor.shape) for sensor in self.spec.sensors) if self.device.type == "cpu" else 1
-        self.rows_per_pass = max(_FEWEST_ROWS_PER_PASS, _VALUES_PER_PASS // max(1, values))
+        self.parts = PartPool(self.spec, self.networks, self.device)
 
     @property
     def rows_per_update(self) -> int:
         return self.hparams.buffer_size
+
+    def use_cores(self, count: int) -> None:
+        self.parts.cores = count
 
     def learn(self, rollout: Rollout, step: int, rng: np.random.Generator, on_progress: OnProgress) -> None:
         hparams, rate = self.hparams, self.learning_rate(step)
@@ -142,6 +142,9 @@ class Ppo(Learner):
         prepared = 1 / (1 + 3 * hparams.num_epoch)
         targets, critic_memory = self.targets(buffer, lambda done: on_progress(prepared * done))
 
+        def loss_of(with_critic: bool, part: Batch) -> tuple[Tensor, Stats]:
+            return self.loss(select(buffer, part, targets, critic_memory, with_critic), weights)
+
         batches = hparams.num_epoch * max(1, len(buffer.sequence_rows) // self.sequences_per_batch)
         epochs = (batch for _ in range(hparams.num_epoch) for batch in buffer.shuffled(self.sequences_per_batch, rng))
         for done, batch in enumerate(epochs):
@@ -150,13 +153,13 @@ class Ppo(Learner):
             with_critic = bool(self.critic) and (not self.head or done % hparams.num_epoch == 0)
             optimizers = [self.optimizers["policy"]]
             optimizers += [self.optimizers["group_critic"]] if self.head and with_critic else []
-            for part in batch.parts(self.rows_per_pass):
-                loss, stats = self.loss(select(buffer, part, targets, critic_memory, with_critic), weights)
-                for optimizer in optimizers:
-                    optimizer.accumulate(loss, len(part.rows) / len(batch.rows))
-                self.record_stats(stats)
+            parameters = [parameter for optimizer in optimizers for parameter in optimizer.parameters]
+            gradients, stats = self.parts.gradients(partial(loss_of, with_critic), batch, parameters)
+            self.record_stats(stats | {"Losses/Policy Loss": stats["Losses/Policy Loss"].abs()})
             for optimizer in optimizers:
-                optimizer.step(rate)
+                count = len(optimizer.parameters)
+                optimizer.step(gradients[:count], rate)
+                gradients = gradients[count:]
             if self.signals:
                 self.train_signals(buffer.for_signals(batch.index), rng)
         if self.cloning:
@@ -176,7 +179,7 @@ class Ppo(Learner):
         policy, log_probs, features = evaluate(self.actor, minibatch.actor)
         value_loss, stats = self.value_loss(minibatch, features, weights.epsilon)
         policy_loss = clipped_surrogate(log_probs - targets.log_prob, targets.advantage, weights.epsilon)
-        stats |= {"Losses/Policy Loss": policy_loss.abs(), "Policy/Entropy": entropy(policy).mean()}
+        stats |= {"Losses/Policy Loss": policy_loss, "Policy/Entropy": entropy(policy).mean()}
         loss = policy_loss + value_loss - weights.beta * stats["Policy/Entropy"]
         if weights.barrier and (branches := self.spec.actions.discrete_branches):
             loss = loss + weights.barrier * log_barrier(policy, minibatch.actor.action_mask, branches).mean()
@@ -208,17 +211,25 @@ class Ppo(Learner):
         rewards = {name: torch.zeros(len(rollout), device=self.device) for name in self.signals}
         columns = (buffer.continuous, buffer.continuous, buffer.action_mask)
         magnet = Distribution(*(torch.zeros_like(x).float() for x in columns)) if self.magnet else None
-        size = max(1, min(self.sequences_per_batch, self.rows_per_pass // self.sequence_length))
-        for done, batch in enumerate(buffer.in_order(size)):
-            on_progress(0.5 + 0.5 * done * size / len(buffer.sequence_rows))
-            inputs = buffer.for_actor(batch)
-            proximal[batch.index] = evaluate(self.actor, inputs)[1]
-            if self.magnet and magnet:
-                inputs = inputs._replace(obs=self.magnet.normalizer(gather(buffer.raw, batch.index)))
-                for column, part in zip(magnet, evaluate(self.magnet, inputs)[0], strict=True):
-                    column[batch.index] = part
+
+        def evaluated(sequences: slice) -> tuple[int, Tensor, Tensor, Distribution | None]:
+            batch = Batch.of(buffer.sequence_rows[sequences], self.device, buffer.recurrent)
+            inputs, attracting = buffer.for_actor(batch), None
+            if self.magnet:
+                obs = self.magnet.normalizer(gather(buffer.raw, batch.index))
+                attracting = evaluate(self.magnet, inputs._replace(obs=obs))[0]
+            return sequences.stop, batch.index, evaluate(self.actor, inputs)[1], attracting
+
+        count = len(buffer.sequence_rows)
+        for done, index, log_probs, attracting in self.parts.map_rows(
+            evaluated, count, self.hparams.batch_size, self.sequence_length
+        ):
+            on_progress(0.5 + 0.5 * done / count)
+            proximal[index] = log_probs
+            for column, part in zip(magnet or (), attracting or (), strict=True):
+                column[index] = part
             for name, signal in self.signals.items():
-                rewards[name][batch.index] = signal.reward(buffer.for_signals(batch.index))
+                rewards[name][index] = signal.reward(buffer.for_signals(index))
 
         values, baseline = own[0].cpu().numpy(), own[-1].cpu().numpy()
         returns = group_returns = np.zeros_like(values)
@@ -267,14 +278,14 @@ class Ppo(Learner):
 
     def _estimates(self, buffer: OnPolicyBuffer, on_progress: OnProgress) -> tuple[Tensor, Tensor, Tensor | None]:
         """Those for each agent's advantage, those of the last critic, and that critic's memory."""
-        size = min(max(256, self.hparams.batch_size), self.rows_per_pass)
+        size = max(256, self.hparams.batch_size)
         if self._critic_estimates is None:
             assert self.head
-            own = shared_estimates(self.actor, self.head, buffer, size, on_progress)
+            own = shared_estimates(self.actor, self.head, buffer, self.parts, size, on_progress)
             return own, own, None
-        estimates, memory = self._critic_estimates(buffer, size, on_progress)
+        estimates, memory = self._critic_estimates(buffer, self.parts, size, on_progress)
         own = (
-            shared_estimates(self.actor, self.head, buffer, size, lambda _: on_progress(1.0))
+            shared_estimates(self.actor, self.head, buffer, self.parts, size, lambda _: on_progress(1.0))
             if self.head
             else estimates
         )
@@ -285,6 +296,6 @@ class Ppo(Learner):
         if not self.hparams.normalize_returns:
             return 1.0
         sums = discounted_sums(reward, np.where(buffer.continues, buffer.rollout.next, NO_ROW), gamma)[buffer.steps]
-        self.counters["return_squares"] += float(sums @ sums)
+        self.counters["return_squares"] += float(np.square(sums).sum())
         self.counters["return_count"] += len(sums)
         return float((self.counters["return_squares"] / self.counters["return_count"]).sqrt()) or 1.0

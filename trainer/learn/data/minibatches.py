@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from math import ceil
 
 import numpy as np
 import torch
@@ -64,9 +63,9 @@ class Batch:
             return cls(rows, index, index, None)
         return cls(rows, index, to_device(sequence_rows[:, 0], device), to_device(filled[:, filled.any(0)], device))
 
-    def parts(self, size: int) -> list["Batch"]:
-        """Of about so many rows each. Sequences stay whole."""
-        count = min(len(self.starts), ceil(len(self.rows) / size))
+    def parts(self, count: int) -> list["Batch"]:
+        """So many, or fewer where that would cut a sequence."""
+        count = min(len(self.starts), count)
         if count == 1:
             return [self]
         if self.filled is None:

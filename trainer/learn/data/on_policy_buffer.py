@@ -84,10 +84,6 @@ class OnPolicyBuffer:
         following, continues = self.rollout.next[rows], self.continues[rows]
         return lambda_returns(reward[rows], values, following, terminated & (not non_episodic), continues, gamma, lambd)
 
-    def in_order(self, size: int) -> Iterator[Batch]:
-        for start in range(0, len(self.sequence_rows), size):
-            yield Batch.of(self.sequence_rows[start : start + size], self.device, self.recurrent)
-
     def shuffled(self, size: int, rng: np.random.Generator) -> Iterator[Batch]:
         # Mates share a minibatch, so that the critic encodes each of them once.
         together = self.groups.timestep[self.sequence_rows[:, 0]] if self.groups else np.arange(len(self.sequence_rows))

@@ -16,6 +16,8 @@ Result = TypeVar("Result")
 
 # Past this, more threads slow down networks of the usual size.
 _MOST_THREADS = 8
+# How long the games must wait before the learner takes their cores. torch's threads stall on a shared core.
+_WAIT_FOR_PART_THREADS, _WAIT_FOR_TORCH_THREADS = 0.1, 1.5
 
 
 def choose_device(asked: str | None, warn: Callable[[str], None]) -> str:
@@ -64,7 +66,8 @@ class LearnerThread:
         self.serial, self._local_games, self._cores = settings.serial, local_games, Cores()
         # The count changes the order of sums, so a repeatable run keeps one.
         self._fixed = settings.threads or (min(self._cores.count, _MOST_THREADS) if self.serial else None)
-        self.games_are_waiting = False
+        self.games_wait = 0.0  # seconds that they are held for the learner, for each one that they play
+        self.part_threads = 1
         self.interrupted = False
         self._threads = 0
         self._executor = ThreadPoolExecutor(1, thread_name_prefix="learner")
@@ -83,10 +86,14 @@ class LearnerThread:
         self.interrupted = True
         self._executor.shutdown()
 
-    def _match_threads(self) -> None:
+    def _allowed(self, longest_wait: float) -> int:
         # A game and the acting that answers it take turns, so together they keep one core busy.
-        spare = self._cores.count - (0 if self.games_are_waiting else self._local_games)
-        if (wanted := self._fixed or max(1, min(spare, self._cores.free(), _MOST_THREADS))) != self._threads:
+        spare = self._cores.count - (0 if self.games_wait > longest_wait else self._local_games)
+        return self._fixed or max(1, min(spare, self._cores.free(), _MOST_THREADS))
+
+    def _match_threads(self) -> None:
+        self.part_threads = self._allowed(_WAIT_FOR_PART_THREADS)
+        if (wanted := self._allowed(_WAIT_FOR_TORCH_THREADS)) != self._threads:
             torch.get_num_threads()  # torch sets a thread up on first use, which would undo the next line.
             torch.set_num_threads(wanted)
             self._threads = wanted
