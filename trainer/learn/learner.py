@@ -118,8 +118,9 @@ class Learner:
         if "magnet" in self.networks:
             self.networks["magnet"].load_state_dict(self.actor.state_dict())
 
-    def use_cores(self, count: int) -> None:
-        """How many threads may each take a part of a batch. Only an on-policy learner does that."""
+    def use_cores(self, count: int) -> int:
+        """Offers cores for threads of its own. Returns how many that leaves for torch's."""
+        return count
 
     def replay_state(self) -> dict[str, np.ndarray] | None:
         return None

@@ -5,8 +5,9 @@ stall when one of them shares its core with a game. Threads that each take whole
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import reduce
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import lru_cache, reduce
 from math import ceil, prod
 from typing import TypeVar
 
@@ -19,6 +20,7 @@ from trainer.spec import PolicySpec
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")
+LossOf = Callable[[Batch], tuple[Tensor, Stats]]
 
 # With this many input values, a part's activations stay in the cache, and the allocator reuses their memory.
 _VALUES_PER_PART, _FEWEST_ROWS = 2**20, 32
@@ -35,12 +37,9 @@ class PartPool:
         self.rows_per_thread = min(self.most_rows, max(_FEWEST_ROWS, _PRODUCTS_PER_THREAD // weights))
         self.cores = 1  # that it may use; the run changes this between batches
         self._is_parallel = on_cpu and not spec.network.encoder_factory  # A user's module may not be thread-safe.
-        self._executor: ThreadPoolExecutor | None = None
-        self._size = (1, 1)
+        self._executor = lru_cache(2)(_executor)
 
-    def gradients(
-        self, loss_of: Callable[[Batch], tuple[Tensor, Stats]], batch: Batch, parameters: Sequence[Tensor]
-    ) -> tuple[Sequence[Tensor], Stats]:
+    def gradients(self, loss_of: LossOf, batch: Batch, parameters: Sequence[Tensor]) -> tuple[Sequence[Tensor], Stats]:
         """Those of a loss that is a mean over the batch's rows, and the means of its statistics."""
 
         def of_part(part: Batch) -> tuple[Sequence[Tensor], Stats]:
@@ -62,6 +61,27 @@ class PartPool:
         threads = self._threads_for(count * rows_each) if step * rows_each >= self.rows_per_thread // 2 else 1
         return self._map(work, (slice(start, min(count, start + step)) for start in range(0, count, step)), threads)
 
+    @contextmanager
+    def side_thread(self) -> Iterator[Callable[[Callable[[], None]], None]]:
+        """Gives a function that runs tasks one after another: beside the caller, while there is a core for that."""
+        running: list[Future[None]] = []
+
+        def finish() -> None:
+            if running:
+                running.pop().result()
+
+        def start(task: Callable[[], None]) -> None:
+            finish()
+            if self._is_parallel and self.cores > 1:
+                running.append(self._executor(1, 1).submit(task))
+            else:
+                task()
+
+        try:
+            yield start
+        finally:
+            finish()
+
     def _threads_for(self, rows: int) -> int:
         return max(1, min(self.cores, rows // self.rows_per_thread)) if self._is_parallel else 1
 
@@ -69,15 +89,17 @@ class PartPool:
         """In order, and in the caller's gradient mode."""
         if threads == 1:
             return map(work, parts)
-        if not self._executor or self._size != (threads, self.cores):
-            self._size = threads, self.cores
-            self._executor = ThreadPoolExecutor(threads, "learner-part", _set_up_thread, (self.cores // threads,))
-        return self._executor.map(work if torch.is_grad_enabled() else torch.no_grad()(work), parts)
+        executor = self._executor(threads, max(1, self.cores // threads))
+        return executor.map(work if torch.is_grad_enabled() else torch.no_grad()(work), parts)
 
 
 def _added(one: tuple[Sequence[Tensor], Stats], other: tuple[Sequence[Tensor], Stats]) -> tuple[list[Tensor], Stats]:
     gradients = [a + b for a, b in zip(one[0], other[0], strict=True)]
     return gradients, {name: value + other[1][name] for name, value in one[1].items()}
+
+
+def _executor(threads: int, torch_threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, "learner-part", _set_up_thread, (torch_threads,))
 
 
 def _set_up_thread(torch_threads: int) -> None:

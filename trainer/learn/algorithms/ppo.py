@@ -26,7 +26,7 @@ from trainer.learn.data.on_policy_buffer import ActorInputs, OnPolicyBuffer
 from trainer.learn.learner import Learner, OnProgress, ema_update
 from trainer.learn.losses import clipped_squared_error, clipped_surrogate, squared_error
 from trainer.learn.optimizer import Adam
-from trainer.learn.part_pool import PartPool
+from trainer.learn.part_pool import LossOf, PartPool
 from trainer.learn.returns import discounted_sums, less_explained, standardized
 from trainer.learn.rewards.base import Stats
 from trainer.learn.setup import Setup
@@ -40,6 +40,7 @@ _MAX_IMPORTANCE_WEIGHT = 2.0
 # An update usually moves the policy by a KL under 0.01. After one that moved it further than this, a second step on
 # older rows would overshoot, so the ratio is clipped around the policy that played them, as in plain PPO.
 _STALE_KL = 0.02
+_POLICY_LOSS = "Losses/Policy Loss"
 
 
 class Targets(NamedTuple):
@@ -127,8 +128,9 @@ class Ppo(Learner):
     def rows_per_update(self) -> int:
         return self.hparams.buffer_size
 
-    def use_cores(self, count: int) -> None:
+    def use_cores(self, count: int) -> int:
         self.parts.cores = count
+        return count - ("group_critic" in self.optimizers and self.device.type == "cpu")
 
     def learn(self, rollout: Rollout, step: int, rng: np.random.Generator, on_progress: OnProgress) -> None:
         hparams, rate = self.hparams, self.learning_rate(step)
@@ -142,26 +144,26 @@ class Ppo(Learner):
         prepared = 1 / (1 + 3 * hparams.num_epoch)
         targets, critic_memory = self.targets(buffer, lambda done: on_progress(prepared * done))
 
-        def loss_of(with_critic: bool, part: Batch) -> tuple[Tensor, Stats]:
-            return self.loss(select(buffer, part, targets, critic_memory, with_critic), weights)
+        def policy_loss(part: Batch) -> tuple[Tensor, Stats]:
+            return self.loss(select(buffer, part, targets, critic_memory, not self.head), weights)
+
+        def group_loss(part: Batch) -> tuple[Tensor, Stats]:
+            minibatch = select(buffer, part, targets, critic_memory)
+            assert self.critic
+            assert minibatch.critic
+            return self._group_loss(self.critic(*minibatch.critic), minibatch.targets, weights.epsilon)
 
         batches = hparams.num_epoch * max(1, len(buffer.sequence_rows) // self.sequences_per_batch)
         epochs = (batch for _ in range(hparams.num_epoch) for batch in buffer.shuffled(self.sequences_per_batch, rng))
-        for done, batch in enumerate(epochs):
-            on_progress(prepared + (1 - prepared) * done / batches)
-            # Beside a shared critic, the group's is most of the cost and learns enough from one epoch.
-            with_critic = bool(self.critic) and (not self.head or done % hparams.num_epoch == 0)
-            optimizers = [self.optimizers["policy"]]
-            optimizers += [self.optimizers["group_critic"]] if self.head and with_critic else []
-            parameters = [parameter for optimizer in optimizers for parameter in optimizer.parameters]
-            gradients, stats = self.parts.gradients(partial(loss_of, with_critic), batch, parameters)
-            self.record_stats(stats | {"Losses/Policy Loss": stats["Losses/Policy Loss"].abs()})
-            for optimizer in optimizers:
-                count = len(optimizer.parameters)
-                optimizer.step(gradients[:count], rate)
-                gradients = gradients[count:]
-            if self.signals:
-                self.train_signals(buffer.for_signals(batch.index), rng)
+        with self.parts.side_thread() as beside:
+            for done, batch in enumerate(epochs):
+                on_progress(prepared + (1 - prepared) * done / batches)
+                # Beside a shared critic, the group's is most of the cost and learns enough from one epoch.
+                if "group_critic" in self.optimizers and done % hparams.num_epoch == 0:
+                    beside(partial(self._step, self.optimizers["group_critic"], group_loss, batch, rate))
+                self._step(self.optimizers["policy"], policy_loss, batch, rate)
+                if self.signals:
+                    self.train_signals(buffer.for_signals(batch.index), rng)
         if self.cloning:
             self.record_stats(self.cloning.update(step, rng, lambda: on_progress(1.0)))
         if self.magnet and hparams.magnet:
@@ -179,7 +181,7 @@ class Ppo(Learner):
         policy, log_probs, features = evaluate(self.actor, minibatch.actor)
         value_loss, stats = self.value_loss(minibatch, features, weights.epsilon)
         policy_loss = clipped_surrogate(log_probs - targets.log_prob, targets.advantage, weights.epsilon)
-        stats |= {"Losses/Policy Loss": policy_loss, "Policy/Entropy": entropy(policy).mean()}
+        stats |= {_POLICY_LOSS: policy_loss, "Policy/Entropy": entropy(policy).mean()}
         loss = policy_loss + value_loss - weights.beta * stats["Policy/Entropy"]
         if weights.barrier and (branches := self.spec.actions.discrete_branches):
             loss = loss + weights.barrier * log_barrier(policy, minibatch.actor.action_mask, branches).mean()
@@ -196,11 +198,21 @@ class Ppo(Learner):
         stats = {"Losses/Value Loss": squared_error(values, targets.returns)}
         loss = 0.5 * stats["Losses/Value Loss"]
         if self.grouped and estimates is not None:
-            if self.head:
-                loss = loss + 0.5 * squared_error(estimates[0], targets.group_returns)
-            error = clipped_squared_error(estimates[1], targets.baseline, targets.group_returns, epsilon)
-            loss, stats["Losses/Baseline Loss"] = loss + 0.25 * error, error
+            for_group, group_stats = self._group_loss(estimates, targets, epsilon)
+            return loss + for_group, stats | group_stats
         return loss, stats
+
+    def _group_loss(self, estimates: Tensor, targets: Targets, epsilon: float) -> tuple[Tensor, Stats]:
+        """For the baseline, and beside a shared critic also for the group's value."""
+        error = clipped_squared_error(estimates[1], targets.baseline, targets.group_returns, epsilon)
+        loss = 0.25 * error + 0.5 * squared_error(estimates[0], targets.group_returns) if self.head else 0.25 * error
+        return loss, {"Losses/Baseline Loss": error}
+
+    def _step(self, optimizer: Adam, loss_of: LossOf, batch: Batch, rate: float) -> None:
+        gradients, stats = self.parts.gradients(loss_of, batch, optimizer.parameters)
+        optimizer.step(gradients, rate)
+        # ML-Agents' curve of the policy loss shows its magnitude.
+        self.record_stats({name: value.abs() if name == _POLICY_LOSS else value for name, value in stats.items()})
 
     @torch.no_grad()
     def targets(self, buffer: OnPolicyBuffer, on_progress: OnProgress) -> tuple[Targets, Tensor | None]:

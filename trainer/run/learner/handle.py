@@ -13,6 +13,9 @@ from trainer.worker.messages import Push, RolloutMessage, StopLearning
 _UNDONE_IN_A_ROW = 5
 # A buffer may fill with fewer rows than the last one did, and the games would then freeze until the update ends.
 _THROTTLED_SHARE = 0.9
+# The buffer is to be full this long before the update ends. Otherwise a learner with short updates would idle between
+# them, for as long as the estimate was off.
+_FULL_EARLY_S = 0.12
 _WIND_DOWN_SHARE, _WIND_DOWN_UPDATES = 0.2, 8
 
 
@@ -113,8 +116,8 @@ class LearnerHandle:
         return stats
 
     def seconds_per_row(self) -> float:
-        """The delay for each row at which the next buffer fills just as this update ends, so that replies stay even."""
+        """The delay for each row that fills the next buffer just before this update ends, so that replies stay even."""
         if self.update is None or self.stopped:
             return 0.0
         room = max(_THROTTLED_SHARE * self._rows_expected - self._rows_gathered, 0.02 * self._rows_expected)
-        return self.learner.seconds_left() / room
+        return max(0.0, self.learner.seconds_left() - _FULL_EARLY_S) / room

@@ -99,8 +99,7 @@ class LearnerProxy:
 
     def _on_progress(self, done: float) -> None:
         self._progress = done
-        self._thread.on_progress()
-        self._learner.use_cores(self._thread.part_threads)
+        self._thread.on_progress(self._learner)
 
     def _publish(self, stats: dict[str, float]) -> Published:
         self.published = Published(self._learner.acting_weights(), self._learner.updates, stats)

@@ -3,13 +3,14 @@
 import sys
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from math import inf
 from typing import TypeVar
 
 import torch
 
 from trainer.config.settings import TorchSettings
 from trainer.errors import TrainerError
-from trainer.learn.learner import Interrupted
+from trainer.learn.learner import Interrupted, Learner
 from trainer.run.learner.cpu_budget import Cores
 
 Result = TypeVar("Result")
@@ -67,7 +68,6 @@ class LearnerThread:
         # The count changes the order of sums, so a repeatable run keeps one.
         self._fixed = settings.threads or (min(self._cores.count, _MOST_THREADS) if self.serial else None)
         self.games_wait = 0.0  # seconds that they are held for the learner, for each one that they play
-        self.part_threads = 1
         self.interrupted = False
         self._threads = 0
         self._executor = ThreadPoolExecutor(1, thread_name_prefix="learner")
@@ -76,11 +76,11 @@ class LearnerThread:
     def submit(self, job: Callable[[], Result]) -> Future[Result]:
         return self._executor.submit(self._run, job)
 
-    def on_progress(self) -> None:
+    def on_progress(self, learner: Learner) -> None:
         """Called between gradient steps, on the learner's thread."""
         if self.interrupted:
             raise Interrupted
-        self._match_threads()
+        self._match_threads(learner.use_cores(self._allowed(_WAIT_FOR_PART_THREADS)))
 
     def close(self) -> None:
         self.interrupted = True
@@ -91,9 +91,8 @@ class LearnerThread:
         spare = self._cores.count - (0 if self.games_wait > longest_wait else self._local_games)
         return self._fixed or max(1, min(spare, self._cores.free(), _MOST_THREADS))
 
-    def _match_threads(self) -> None:
-        self.part_threads = self._allowed(_WAIT_FOR_PART_THREADS)
-        if (wanted := self._allowed(_WAIT_FOR_TORCH_THREADS)) != self._threads:
+    def _match_threads(self, most: float = inf) -> None:
+        if (wanted := int(max(1, min(most, self._allowed(_WAIT_FOR_TORCH_THREADS))))) != self._threads:
             torch.get_num_threads()  # torch sets a thread up on first use, which would undo the next line.
             torch.set_num_threads(wanted)
             self._threads = wanted
