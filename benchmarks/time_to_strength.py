@@ -7,8 +7,9 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from math import inf
 from pathlib import Path
 from typing import NamedTuple
@@ -20,7 +21,7 @@ from trainer.games.catalog import SOCCER, write_launcher
 from trainer.models.resolve import numbered_files
 
 _EXPORT_EVERY = 100_000
-_WRITTEN_S = 0.5  # a file this old is whole
+_JUDGES = 2
 
 
 class Goal(NamedTuple):
@@ -39,8 +40,10 @@ class Result(NamedTuple):
     score: float
 
     def __str__(self) -> str:
-        outcome = "reached" if self.reached else "not reached"
-        return f"{outcome} in {self.seconds:.0f} s: {self.score} at step {self.step:,}"
+        outcome = (
+            f"reached in {self.seconds:.0f} s:" if self.reached else f"not reached in {self.seconds:.0f} s; at best"
+        )
+        return f"{outcome} {self.score} at step {self.step:,}"
 
 
 def judge(game: str, model: Path, standin: Path) -> float:
@@ -51,48 +54,36 @@ def judge(game: str, model: Path, standin: Path) -> float:
     return float(result.get("pairs", [result])[0]["score"])
 
 
-@contextmanager
-def suspended(process: psutil.Popen) -> Iterator[None]:
-    family = []
-    with suppress(psutil.NoSuchProcess):
-        for member in (process, *process.children(recursive=True)):
-            member.suspend()
-            family.append(member)
-    try:
-        yield
-    finally:
-        for member in family:
-            with suppress(psutil.NoSuchProcess):
-                member.resume()
-
-
-def race(command: list[str], run: Path, game: str, limit: float, standin: Path) -> Result:
-    """From the start of the process. The clock and the trainer stand still while a model is judged."""
-    began, judged, result = time.monotonic(), set[Path](), Result(False, 0.0, 0, -inf)
+def train(command: list[str], run: Path, limit: float | None) -> float:
+    """Returns when the process began, by the clock that dates its files."""
+    began = time.time()
     with run.with_suffix(".log").open("wb") as log:
         process = psutil.Popen(command, stdout=log, stderr=log, env=os.environ | {"STANDIN_PYTHON": sys.executable})
     try:
-        while not result.reached and result.seconds < limit:
-            has_ended = process.poll() is not None
-            time.sleep(_WRITTEN_S)
-            result = result._replace(seconds=time.monotonic() - began)
-            models = {file: step for file, step in numbered_files(run, "*/*.onnx").items() if file not in judged}
-            if models and time.time() - (first := min(models, key=models.__getitem__)).stat().st_mtime > _WRITTEN_S:
-                with suspended(process):
-                    score = judge(game, first, standin)
-                judged.add(first)
-                began = time.monotonic() - result.seconds
-                result = Result(score >= GOALS[game].score, result.seconds, models[first], score)
-            elif has_ended and not models:
-                if process.returncode:
-                    sys.exit(f"{command[0]} failed. See {run.with_suffix('.log')}.")
-                break
+        with suppress(psutil.TimeoutExpired):
+            if process.wait(limit):
+                sys.exit(f"{command[0]} failed. See {run.with_suffix('.log')}.")
     finally:
         with suppress(psutil.NoSuchProcess):
             for member in (*process.children(recursive=True), process):
                 member.kill()
         process.wait()
-    return result
+    return began
+
+
+def race(command: list[str], run: Path, game: str, limit: float | None, standin: Path) -> Result:
+    """The models are judged afterwards, so that the trainer has the machine to itself."""
+    began = train(command, run, limit)
+    seconds, steps = time.time() - began, numbered_files(run, "*/*.onnx")
+    models = [file for file in sorted(steps, key=steps.__getitem__) if file.stat().st_size]
+    best = Result(False, seconds, 0, -inf)
+    with ThreadPoolExecutor(_JUDGES) as judges:
+        for model, score in zip(models, judges.map(partial(judge, game, standin=standin), models), strict=True):
+            if score >= GOALS[game].score:
+                judges.shutdown(cancel_futures=True)
+                return Result(True, model.stat().st_mtime - began, steps[model], score)
+            best = Result(False, seconds, steps[model], score) if score > best.score else best
+    return best
 
 
 def pair(game: str, seed: int, options: argparse.Namespace) -> tuple[Result, Result]:
@@ -113,7 +104,7 @@ def pair(game: str, seed: int, options: argparse.Namespace) -> tuple[Result, Res
         run.with_suffix(".yaml").write_text(json.dumps({"default_settings": block}))
         flags = [run.with_suffix(".yaml"), "--run-id", run.name, "--results-dir", folder, "--seed", seed]
         flags += ["--base-port", 6200 + 2 * seed + len(results), "--no-graphics", "--env", *env]
-        limit = goal.ratio * results[0].seconds if results else inf
+        limit = goal.ratio * results[0].seconds if results else None
         results.append(race([*command, *map(str, flags)], run, game, limit, options.standin))
         print(f"{run.name}: {results[-1]}", flush=True)
     return results[0], results[1]

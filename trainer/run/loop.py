@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
-from math import inf
 from queue import Empty, SimpleQueue
 from threading import Event
 from typing import Any
@@ -107,7 +106,7 @@ class TrainingLoop:
         began = time.monotonic()
         reports = self.workers.poll(go_on=not held and not self.paused)
         if held:
-            self.thread.games_wait = inf
+            self.thread.note_games(0.0, time.monotonic() - began)
             if self._saves:
                 self.monitor.seconds.saving += time.monotonic() - began
             else:
@@ -135,8 +134,7 @@ class TrainingLoop:
             self._count(self.registry.main[behavior], counts)
         self.refereeing.absorb(report)
         self.league.sync()
-        if (spent := report.seconds.game + report.seconds.acting) > 0:
-            self.thread.games_wait = report.seconds.learning / spent
+        self.thread.note_games(report.seconds.game + report.seconds.acting, report.seconds.learning)
         if report.play_stopped and self._steps() != self._first_steps:
             self.save(final_models=True)
 
@@ -241,7 +239,7 @@ class TrainingLoop:
     def _learn_the_rest(self) -> None:
         for report in self.workers.drain():
             self._absorb(report)
-        self.thread.games_wait = inf
+        self.thread.note_games_ended()
         self._learn()
         if not self.refereeing.share:
             self.workers.close()

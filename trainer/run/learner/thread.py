@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from math import inf
+from math import exp, inf
 from typing import TypeVar
 
 import torch
@@ -17,8 +17,10 @@ Result = TypeVar("Result")
 
 # Past this, more threads slow down networks of the usual size.
 _MOST_THREADS = 8
-# How long the games must wait before the learner takes their cores. torch's threads stall on a shared core.
+# How long the games must wait, for each second that they play, before the learner takes their cores. torch's threads
+# stall on a shared core, so they need more.
 _WAIT_FOR_PART_THREADS, _WAIT_FOR_TORCH_THREADS = 0.1, 1.5
+_GAMES_REMEMBERED_S = 0.5
 
 
 def choose_device(asked: str | None, warn: Callable[[str], None]) -> str:
@@ -67,7 +69,7 @@ class LearnerThread:
         self.serial, self._local_games, self._cores = settings.serial, local_games, Cores()
         # The count changes the order of sums, so a repeatable run keeps one.
         self._fixed = settings.threads or (min(self._cores.count, _MOST_THREADS) if self.serial else None)
-        self.games_wait = 0.0  # seconds that they are held for the learner, for each one that they play
+        self._games_played = self._games_waited = 0.0  # seconds, of late
         self.interrupted = False
         self._threads = 0
         self._executor = ThreadPoolExecutor(1, thread_name_prefix="learner")
@@ -75,6 +77,14 @@ class LearnerThread:
 
     def submit(self, job: Callable[[], Result]) -> Future[Result]:
         return self._executor.submit(self._run, job)
+
+    def note_games(self, played: float, waited: float) -> None:
+        """The seconds since the last note in which the games played, and in which they were held for the learner."""
+        kept = exp(-(played + waited) / _GAMES_REMEMBERED_S)
+        self._games_played, self._games_waited = kept * self._games_played + played, kept * self._games_waited + waited
+
+    def note_games_ended(self) -> None:
+        self._local_games = 0
 
     def on_progress(self, learner: Learner) -> None:
         """Called between gradient steps, on the learner's thread."""
@@ -88,7 +98,8 @@ class LearnerThread:
 
     def _allowed(self, longest_wait: float) -> int:
         # A game and the acting that answers it take turns, so together they keep one core busy.
-        spare = self._cores.count - (0 if self.games_wait > longest_wait else self._local_games)
+        are_held = self._games_waited > longest_wait * self._games_played
+        spare = self._cores.count - (0 if are_held else self._local_games)
         return self._fixed or max(1, min(spare, self._cores.free(), _MOST_THREADS))
 
     def _match_threads(self, most: float = inf) -> None:
