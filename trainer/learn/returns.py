@@ -26,7 +26,7 @@ def lambda_returns(
 ) -> np.ndarray:
     """TD(lambda) targets; less the values they are GAE. All arguments are [rows].
 
-    following: the next row. final: this row is worth nothing. continues: the next row is a step of the same segment.
+    following: the next row. terminated: this row is worth nothing. continues: the next row is a step of its segment.
     """
     errors = rewards + gamma * np.where(terminated, 0.0, values)[following] - values
     return values + discounted_sums(errors, np.where(continues, following, NO_ROW), gamma * lambd)

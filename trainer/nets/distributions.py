@@ -23,7 +23,7 @@ class Distribution(NamedTuple):
 
 
 def distribution(heads: Tensor, action_mask: Tensor, dimensions: int, branches: Sequence[int]) -> Distribution:
-    """heads: [rows, means + log sigmas + logits]. allowed: bool [rows, logits]."""
+    """heads: [rows, means + log sigmas + logits]. action_mask: bool [rows, logits]."""
     logits = heads[:, 2 * dimensions :].masked_fill(~action_mask, FORBIDDEN_LOGIT)
     if branches:
         # Along the first axis, because torch vectorises a softmax poorly along a short last one.

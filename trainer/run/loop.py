@@ -118,9 +118,13 @@ class TrainingLoop:
         self._first_game_at, self._status_at = self._first_game_at or time.monotonic(), 0.0
         self.league.sync()
 
-    def _absorb(self, report: Report) -> None:
+    def _attend(self, report: Report) -> None:
+        """Passes on its messages, and admits its new games."""
         report.tell(self.observer)
         self.workers.admit(report, self._accept)
+
+    def _absorb(self, report: Report) -> None:
+        self._attend(report)
         self.registry.probe.absorb(report, self.registry.main)
         if self.registry.probe.is_done:
             self.registry.finish_probe()
@@ -256,12 +260,10 @@ class TrainingLoop:
     def _step_games(self) -> None:
         """Games that stay for the play-off get a step now and then, so that the last updates freeze none of them."""
         with self._after_training():
-            for report in (
-                self.workers.poll(seconds=_ONE_STEP_S) if self.workers.games and not self._games_failed else ()
-            ):
-                report.tell(self.observer)
-                self.workers.admit(report, self._accept)
-                self.refereeing.absorb(report)
+            if self.workers.games and not self._games_failed:
+                for report in self.workers.poll(seconds=_ONE_STEP_S):
+                    self._attend(report)
+                    self.refereeing.absorb(report)
 
     @contextmanager
     def _after_training(self) -> Iterator[None]:
@@ -302,8 +304,7 @@ class TrainingLoop:
                 and self.workers.games
             ):
                 for report in self._poll():
-                    report.tell(self.observer)
-                    self.workers.admit(report, self._accept)
+                    self._attend(report)
                     playoff.absorb(report)
                 self._housekeeping()
         self.refereeing.end_playoff(playoff.is_complete)

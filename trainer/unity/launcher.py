@@ -145,15 +145,15 @@ class GameProcesses:
         what = f"player {player.number} {trouble}"
         if not player.has_played:
             raise TrainerError(f"{what}.\n{self._last_lines(player)}")
-        action_mask = self.env.max_lifetime_restarts
+        allowed = self.env.max_lifetime_restarts
         if finished and not self.restart_finished:
             player.retired = True
-        elif not 0 <= action_mask <= len(player.restarts):
+        elif not 0 <= allowed <= len(player.restarts):
             when = "" if self._may_restart(player, time.monotonic()) else " when the restart rate limit allows"
             self.warn(f"{what}; restarting it{when}. Its log is {player.log}.")
         else:
             player.retired = True
-            what += f", and has used its {action_mask} restarts. Raise --max-lifetime-restarts (-1 means no limit)."
+            what += f", and has used its {allowed} restarts. Raise --max-lifetime-restarts (-1 means no limit)."
             if self.finished:
                 raise TrainerError(f"{what}\n{self._last_lines(player)}")
             self.warn(f"{what} The other players go on.")

@@ -51,11 +51,11 @@ class PolledTransport:
         self._numbers = count()
         self._receiving = 0
         self._closing, self._closing_lock = False, threading.Lock()
-        # This one has no port. It tries out the layer before a game depends on it.
+        # A reply and a server with no port try out the layer before a game depends on it.
+        self._ending(grpc.StatusCode.OK, b"")
         self._servers = [self._new_server()]
         self._servers[0].start()
         self._accept(_Accepting(self._servers[0], 0))
-        self._ending(grpc.StatusCode.OK, b"")
         self._thread = threading.Thread(target=self._poll, name="games", daemon=True)
         self._thread.start()
 

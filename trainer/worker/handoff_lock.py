@@ -7,7 +7,7 @@ from typing import Any
 
 
 class HandoffLock:
-    """Its maker holds it, except within `lent`. A borrower's failure is raised in the maker."""
+    """Its maker holds it, except within `released`. A borrower's failure is raised in the maker."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
