@@ -60,7 +60,7 @@ def test_rows_that_an_earlier_exploiter_played_are_not_learned_from(handle):
 
 
 @pytest.mark.parametrize(("gathered", "rows_left"), [(0, 900), (400, 500), (2000, 20)])
-def test_the_throttle_spreads_an_update_over_the_rest_of_the_buffer_and_ends_early(handle, monkeypatch, gathered, rows_left):
+def test_the_throttle_fills_the_buffer_just_before_the_update_ends(handle, monkeypatch, gathered, rows_left):
     assert handle.seconds_per_row() == 0
     monkeypatch.setattr(proxy.time, "monotonic", lambda: 102.0)
     handle.update, handle._rows_expected = Future(), 1000
