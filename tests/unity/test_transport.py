@@ -19,7 +19,7 @@ def calls():
 
 @pytest.fixture(params=[PolledTransport, ThreadedTransport])
 def transport(request, calls):
-    made = request.param(lambda arrived: [calls.put(call) for call in arrived])
+    made = request.param(calls.put)
     yield made
     made.close()
 

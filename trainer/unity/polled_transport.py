@@ -20,7 +20,7 @@ from trainer.unity.transport import (
     SERVICE,
     Call,
     CannotListen,
-    OnCalls,
+    OnCall,
     ThreadedTransport,
     Transport,
 )
@@ -42,11 +42,11 @@ class _Receiving(NamedTuple):
 
 
 class PolledTransport:
-    def __init__(self, on_calls: OnCalls) -> None:
+    def __init__(self, on_call: OnCall) -> None:
         """Raises ImportError, AttributeError or TypeError if grpcio's private layer has changed."""
         from grpc._cython import cygrpc
 
-        self._core, self._on_calls, self._queue = cygrpc, on_calls, cygrpc.CompletionQueue()
+        self._core, self._on_call, self._queue = cygrpc, on_call, cygrpc.CompletionQueue()
         self._calls: dict[int, Any] = {}  # those without a reply; a server cannot stop while one is held
         self._numbers = count()
         self._receiving = 0
@@ -97,11 +97,9 @@ class PolledTransport:
                 tag.server.request_call(self._queue, self._queue, tag)
 
     def _poll(self) -> None:
-        ready: list[Call] = []
         stopped = 0
         while stopped < len(self._servers):
-            # Messages that are already here join those that are ready, but none is waited for.
-            event = self._queue.poll(0 if ready else None)
+            event = self._queue.poll()
             tag = event.tag
             if isinstance(tag, _Accepting) and event.success:
                 self._receive(event.call, event.call_details.method, tag.port)
@@ -111,13 +109,9 @@ class PolledTransport:
                 if (data := event.batch_operations[0].message()) is None:
                     self._end(tag.number, grpc.StatusCode.UNIMPLEMENTED, None)
                 else:
-                    ready.append(Call(tag.port, tag.peer, data, partial(self._end, tag.number, grpc.StatusCode.OK)))
+                    self._on_call(Call(tag.port, tag.peer, data, partial(self._end, tag.number, grpc.StatusCode.OK)))
             stopped += tag is _SHUT_DOWN
-            is_drained = event.completion_type == self._core.CompletionType.queue_timeout
             del event  # It holds its call.
-            if ready and (is_drained or not self._receiving):
-                self._on_calls(ready)
-                ready = []
 
     def _receive(self, call: Any, path: bytes, port: int) -> None:
         self._calls[number := next(self._numbers)] = call
@@ -144,8 +138,8 @@ class PolledTransport:
         ]
 
 
-def open_transport(on_calls: OnCalls) -> Transport:
+def open_transport(on_call: OnCall) -> Transport:
     try:
-        return PolledTransport(on_calls)
+        return PolledTransport(on_call)
     except (ImportError, AttributeError, TypeError):
-        return ThreadedTransport(on_calls)
+        return ThreadedTransport(on_call)

@@ -108,8 +108,8 @@ class GameServer:
         self.num_areas, self.float_image_order = num_areas, float_image_order
         self.parameters = b""
         self.resets = 0
-        # May answer steps on the thread that they came in on.
-        self.fast_path: Callable[[list[Request]], object] = lambda requests: False
+        # May answer a step on the thread that it came in on.
+        self.fast_path: Callable[[Request], object] = lambda request: False
         self.listeners: dict[int, Listener] = {}  # by port
         # SimpleQueue's timed get can wait for ever when its timeout is very short, as seen on Python 3.10.
         self._inbox: Queue[Request | Joined | Left] = Queue()
@@ -118,7 +118,7 @@ class GameServer:
         self._attended = threading.Event()
         self._membership = threading.Lock()
         self._image_helpers = ThreadPoolExecutor(thread_name_prefix="png")
-        self._transport = open_transport(self._on_calls)
+        self._transport = open_transport(self._on_call)
 
     def open(self, listener: Listener) -> Listener:
         """Starts listening. Port 0 is replaced by a free one."""
@@ -220,16 +220,12 @@ class GameServer:
             game.request, game.silent_since, game.steps = None, time.monotonic(), game.steps + 1
             request.reply(data)
 
-    def _on_calls(self, calls: list[Call]) -> None:
+    def _on_call(self, call: Call) -> None:
         self._attended.wait()  # Players load while the trainer does, but begin only once it can answer.
-        requests = []
-        for call in calls:
-            if isinstance(outcome := self._serve_or_refuse(call), Request):
-                requests.append(outcome)
-            else:
-                call.reply(outcome)
-        if requests and not self.fast_path(requests):
-            self.put_back(requests)
+        if not isinstance(outcome := self._serve_or_refuse(call), Request):
+            call.reply(outcome)
+        elif not self.fast_path(outcome):
+            self._inbox.put(outcome)
 
     def _serve_or_refuse(self, call: Call) -> bytes | Request:
         if (listener := self.listeners.get(call.port)) is None:  # One of its addresses was taken.

@@ -31,8 +31,7 @@ class Call(NamedTuple):
     reply: Callable[[bytes], None]  # from any thread, and only the first counts
 
 
-# Gets the calls that have come in together. It must not raise.
-OnCalls = Callable[[list[Call]], None]
+OnCall = Callable[[Call], None]  # It must not raise.
 
 
 class CannotListen(Exception):
@@ -50,14 +49,14 @@ class Transport(Protocol):
 class ThreadedTransport:
     """grpcio's own server, on which each call holds a thread until its reply."""
 
-    def __init__(self, on_calls: OnCalls) -> None:
-        self._on_calls = on_calls
+    def __init__(self, on_call: OnCall) -> None:
+        self._on_call = on_call
         self._servers: list[grpc.Server] = []
 
     def listen(self, hosts: Sequence[str], port: int) -> int:
         def exchange(data: bytes, context: grpc.ServicerContext) -> bytes:
             replies: SimpleQueue[bytes] = SimpleQueue()
-            self._on_calls([Call(port, context.peer(), data, replies.put)])
+            self._on_call(Call(port, context.peer(), data, replies.put))
             return replies.get()
 
         service = grpc.method_handlers_generic_handler(SERVICE, {METHOD: grpc.unary_unary_rpc_method_handler(exchange)})

@@ -140,14 +140,17 @@ class Worker:
             return True
         return any(storage.full for storage in self._storages())
 
-    def _answer_on_fast_path(self, requests: list[Request]) -> bool:
-        """Answers on the thread that received the steps, which saves waking the loop."""
+    def _answer_on_fast_path(self, request: Request) -> bool:
+        """Answers on the thread that received the step, which saves waking the loop.
+
+        It takes one step at a time: games that share a pass fall into step, and then wait for each other.
+        """
         if not self.state.games or self._is_due(self._batches + 1) or time.monotonic() < self._not_before:
             return False
-        if not all(self._is_admitted(request) and self.server.is_connected(request.game) for request in requests):
+        if not (self._is_admitted(request) and self.server.is_connected(request.game)):
             return False
-        self._report.seconds.acting += sum(request.decoding_s for request in requests)
-        self._answer(requests)
+        self._report.seconds.acting += request.decoding_s
+        self._answer([request])
         return True
 
     def _answer(self, requests: list[Request]) -> None:
