@@ -9,6 +9,7 @@ from tests.harness.demos import duel_demo
 from tests.harness.editor import Duel, Editor
 from tests.harness.workspace import SMALL, config, merged
 from trainer.config.loader import load_settings
+from trainer.games.catalog import SOCCER
 from trainer.store.checkpoints import readable_checkpoints
 
 
@@ -23,6 +24,16 @@ def test_help_loads_nothing_heavy():
     printed = subprocess.run([sys.executable, "-c", code, "--help"], capture_output=True, text=True, check=True).stdout
     assert {"serve", "eval", "pin"} <= set(printed.split())
     assert not {"torch", "numpy", "grpc", "pydantic"} & set(printed.split())
+
+
+def test_players_are_launched_before_torch_loads(tmp_path):
+    code = (
+        "import sys; from trainer.unity.launcher import GameProcesses; from trainer.cli.main import main\n"
+        "GameProcesses.add = lambda *_: sys.exit(f'launching, torch: {\"torch\" in sys.modules}')\n"
+        "main()"
+    )
+    command = [sys.executable, "-c", code, "serve", "--env", SOCCER, "--base-port", "0"]
+    assert "launching, torch: False" in subprocess.run(command, capture_output=True, text=True, cwd=tmp_path).stderr
 
 
 def test_status_describes_a_stored_run(trained):

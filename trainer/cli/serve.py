@@ -81,7 +81,6 @@ def command(config_argument: Path | None, config: Path | None, **params: Any) ->
     tune_process()
     display = Display(keep_stdout=params["as_json"])
     with stop_on_signals(display) as stop, ExitStack() as stack:
-        from trainer.jobs.watch import infer
         from trainer.run.plan import LaunchOptions, named_code
         from trainer.run.start import run_folder, train
         from trainer.run.stored_settings import settings_for_start
@@ -102,6 +101,8 @@ def command(config_argument: Path | None, config: Path | None, **params: Any) ->
         folder = run_folder(settings)
         _account_for_flags(params, settings, folder, display)
         if settings.checkpoint_settings.inference:
+            from trainer.jobs.watch import infer
+
             status = infer(settings, launch, max_steps, stop, display)
         else:
             if params["dashboard"] or params["dashboard_port"]:
