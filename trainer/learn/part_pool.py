@@ -4,6 +4,7 @@ torch's own threads share out each operation and wait for each other after it, s
 stall when one of them shares its core with a game. Threads that each take whole parts meet once for each batch.
 """
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from torch import Tensor, nn
 
 from trainer.learn.data.minibatches import Batch
 from trainer.learn.rewards.base import Stats
+from trainer.learn.torch_threads import set_up_thread
 from trainer.spec import PolicySpec
 
 Part = TypeVar("Part")
@@ -31,12 +33,13 @@ _PRODUCTS_PER_THREAD = 2**29
 class PartPool:
     def __init__(self, spec: PolicySpec, networks: nn.Module, device: torch.device) -> None:
         on_cpu = device.type == "cpu"
-        values = sum(prod(sensor.shape) for sensor in spec.sensors) if on_cpu else 1
-        self.most_rows = max(_FEWEST_ROWS, _VALUES_PER_PART // max(1, values))  # in one part
+        values = sum(prod(sensor.shape) for sensor in spec.sensors)
+        # The most in one part. A GPU takes a batch whole.
+        self.most_rows = max(_FEWEST_ROWS, _VALUES_PER_PART // max(1, values)) if on_cpu else sys.maxsize
         weights = sum(parameter.numel() for parameter in networks.parameters())
         self.rows_per_thread = min(self.most_rows, max(_FEWEST_ROWS, _PRODUCTS_PER_THREAD // weights))
         self.cores = 1  # that it may use; the run changes this between batches
-        self._is_parallel = on_cpu and not spec.network.encoder_factory  # A user's module may not be thread-safe.
+        self.is_parallel = on_cpu and not spec.network.encoder_factory  # A user's module may not be thread-safe.
         self._executor = lru_cache(2)(_executor)
 
     def gradients(self, loss_of: LossOf, batch: Batch, parameters: Sequence[Tensor]) -> tuple[Sequence[Tensor], Stats]:
@@ -72,7 +75,7 @@ class PartPool:
 
         def start(task: Callable[[], None]) -> None:
             finish()
-            if self._is_parallel and self.cores > 1:
+            if self.is_parallel and self.cores > 1:
                 running.append(self._executor(1, 1).submit(task))
             else:
                 task()
@@ -83,7 +86,7 @@ class PartPool:
             finish()
 
     def _threads_for(self, rows: int) -> int:
-        return max(1, min(self.cores, rows // self.rows_per_thread)) if self._is_parallel else 1
+        return max(1, min(self.cores, rows // self.rows_per_thread)) if self.is_parallel else 1
 
     def _map(self, work: Callable[[Part], Result], parts: Iterable[Part], threads: int) -> Iterator[Result]:
         """In order, and in the caller's gradient mode."""
@@ -99,10 +102,4 @@ def _added(one: tuple[Sequence[Tensor], Stats], other: tuple[Sequence[Tensor], S
 
 
 def _executor(threads: int, torch_threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, "learner-part", _set_up_thread, (torch_threads,))
-
-
-def _set_up_thread(torch_threads: int) -> None:
-    torch.get_num_threads()  # torch sets a thread up on first use, which would undo the next line.
-    torch.set_num_threads(torch_threads)
-    torch.set_flush_denormal(True)
+    return ThreadPoolExecutor(threads, "learner-part", set_up_thread, (torch_threads,))

@@ -53,6 +53,10 @@ class Targets(NamedTuple):
     group_returns: Tensor  # the same
     magnet: Distribution | None
 
+    def rows(self, index: Tensor) -> "Targets":
+        log_probs, advantage, returns, baseline, group = (column.index_select(0, index) for column in self[:5])
+        return Targets(log_probs, advantage, returns, baseline, group, self.magnet and self.magnet.rows(index))
+
 
 class Coefficients(NamedTuple):
     """Those of the loss, at one point of the schedules."""
@@ -83,11 +87,9 @@ class Minibatch(NamedTuple):
 def select(
     buffer: OnPolicyBuffer, batch: Batch, targets: Targets, critic_memory: Tensor | None, with_critic: bool = True
 ) -> Minibatch:
-    actor, index = buffer.for_actor(batch), batch.index
-    log_probs, advantage, returns, baseline, group = (column.index_select(0, index) for column in targets[:5])
-    magnet = targets.magnet.rows(index) if targets.magnet else None
+    actor = buffer.for_actor(batch)
     critic = (*buffer.for_critic(batch.rows, actor.obs), batch.sequences(critic_memory)) if with_critic else None
-    return Minibatch(actor, critic, Targets(log_probs, advantage, returns, baseline, group, magnet))
+    return Minibatch(actor, critic, targets.rows(batch.index))
 
 
 def evaluate(actor: Actor, inputs: ActorInputs) -> tuple[Distribution, Tensor, Tensor]:
@@ -130,7 +132,7 @@ class Ppo(Learner):
 
     def use_cores(self, count: int) -> int:
         self.parts.cores = count
-        return count - ("group_critic" in self.optimizers and self.device.type == "cpu")
+        return count - ("group_critic" in self.optimizers and self.parts.is_parallel)
 
     def learn(self, rollout: Rollout, step: int, rng: np.random.Generator, on_progress: OnProgress) -> None:
         hparams, rate = self.hparams, self.learning_rate(step)
@@ -148,10 +150,10 @@ class Ppo(Learner):
             return self.loss(select(buffer, part, targets, critic_memory, not self.head), weights)
 
         def group_loss(part: Batch) -> tuple[Tensor, Stats]:
-            minibatch = select(buffer, part, targets, critic_memory)
             assert self.critic
-            assert minibatch.critic
-            return self._group_loss(self.critic(*minibatch.critic), minibatch.targets, weights.epsilon)
+            inputs = buffer.for_critic(part.rows, gather(buffer.normalized, part.index))
+            estimates = self.critic(*inputs, part.sequences(critic_memory))
+            return self._group_loss(estimates, targets._replace(magnet=None).rows(part.index), weights.epsilon)
 
         batches = hparams.num_epoch * max(1, len(buffer.sequence_rows) // self.sequences_per_batch)
         epochs = (batch for _ in range(hparams.num_epoch) for batch in buffer.shuffled(self.sequences_per_batch, rng))

@@ -11,6 +11,7 @@ import torch
 from trainer.config.settings import TorchSettings
 from trainer.errors import TrainerError
 from trainer.learn.learner import Interrupted, Learner
+from trainer.learn.torch_threads import set_up_thread
 from trainer.run.learner.cpu_budget import Cores
 
 Result = TypeVar("Result")
@@ -104,11 +105,9 @@ class LearnerThread:
 
     def _match_threads(self, most: float = inf) -> None:
         if (wanted := int(max(1, min(most, self._allowed(_WAIT_FOR_TORCH_THREADS))))) != self._threads:
-            torch.get_num_threads()  # torch sets a thread up on first use, which would undo the next line.
-            torch.set_num_threads(wanted)
+            set_up_thread(wanted)
             self._threads = wanted
 
     def _run(self, job: Callable[[], Result]) -> Result:
-        torch.set_flush_denormal(True)  # Adam's moments decay into denormals, which are many times slower.
         self._match_threads()
         return job()
