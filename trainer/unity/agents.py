@@ -187,8 +187,7 @@ class AgentReader:
             or len(pngs) != self.png_count * rows
         ):
             raise self._mismatch(agent_list)
-        floats = np.frombuffer(b"".join(chunks), "<f4").reshape(rows, sum(self.float_bytes) // 4)
-        observations, column, image = [], 0, 0
+        observations, chunk, image = [], 0, 0
         for sensor in self.sensors:
             if sensor.png:
                 pixels = np.empty((rows, *sensor.spec.shape), sensor.png.dtype)
@@ -197,8 +196,10 @@ class AgentReader:
                 observations.append(pixels)
                 image += 1
             else:
-                observations.append(sensor.arrange(floats[:, column : column + sensor.size]))
-                column += sensor.size
+                # Each sensor's values lie together, or the checks and the network would each copy them.
+                floats = b"".join(chunks[chunk :: len(self.float_bytes)]) if sensor.size else b""
+                observations.append(sensor.arrange(np.frombuffer(floats, "<f4").reshape(rows, sensor.size)))
+                chunk += bool(sensor.size)
         return observations
 
     def _mismatch(self, agent_list: bytes) -> ProtocolError:
