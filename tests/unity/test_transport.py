@@ -30,10 +30,14 @@ def channel_to(port):
     )
 
 
-def test_calls_on_two_ports_are_told_apart_and_answered_in_any_order_from_any_thread(transport, calls):
+LARGE = pytest.param(20_000, marks=pytest.mark.not_under_wine("a large send ends early, on which gRPC's client aborts"))
+
+
+@pytest.mark.parametrize("blocks", [1, LARGE])
+def test_calls_on_two_ports_are_told_apart_and_answered_in_any_order_from_any_thread(transport, calls, blocks):
     ports = [transport.listen(HOSTS, 0) for _ in range(2)]
     with channel_to(ports[0]) as one, channel_to(ports[1]) as other, ThreadPoolExecutor(1) as elsewhere:
-        sent = [b"", bytes(range(256)) * 20_000]
+        sent = [b"", bytes(range(256)) * blocks]
         replies, arrived = [], []
         for channel, data in zip((one, other), sent, strict=True):
             replies.append(channel.unary_unary(PATH).future(data, timeout=20))

@@ -29,7 +29,7 @@ def test_the_shipped_config_trains_stops_resumes_and_never_calls_an_open_old_mod
     first = serve()
     first.says("Soccer")
     eventually(lambda: status().get("updates"), "an update")
-    old = step_in(first.stop().output, r"Soccer: step STEP[^:]*The model for Unity is \S*Soccer.onnx")
+    old = step_in(first.stop().output, r"Soccer: step STEP[^:]*The last model is \S*Soccer.onnx")
     assert model.read_bytes() == model_of(old)
 
     with model.open("rb"):  # Windows lets nobody replace a file that is open.
@@ -40,7 +40,7 @@ def test_the_shipped_config_trains_stops_resumes_and_never_calls_an_open_old_mod
         assert second.alive
         workspace.trainer("stop", "run").exit_code()
         second.fails("another program has it open", f"holds step {old:,}, not")
-        assert "The model for Unity is" not in second.output
+        assert "The last model is" not in second.output
         workspace.trainer("export", "run").fails("another program has it open")
     new = workspace.stored("Soccer")["step"]
     assert f"The model of step {new:,} is {folder.model('Soccer', new).relative_to(workspace.path)}" in second.output
