@@ -73,7 +73,8 @@ def test_the_page_gives_the_figures_of_status_in_every_state_and_follows_a_resum
 
     trainer = workspace.serve(config(self_play={"referee_share": 0.4}), "--dashboard")
     page = visit(address := trainer.says(r"http://127\.0\.0\.1:\d+/")[0])
-    Editor(trainer.port).play(Duel(), 150)
+    editor = Editor(trainer.port)  # A dropped one closes its socket, and may count as gone before the page next asks.
+    editor.play(Duel(), 150)
     state_is("Training")
     workspace.trainer("pause", "run").succeeds()
     state_is("Paused")
