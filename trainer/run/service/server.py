@@ -34,6 +34,8 @@ Context: TypeAlias = grpc.aio.ServicerContext
 
 # A status travels in a header of at most 8 KB, where a byte of text can take three.
 _LONGEST_DETAILS = 2000
+# Under Wine, gRPC's asyncio server may never finish stopping. The run is saved by then, and must still end.
+_LONGEST_SHUTDOWN_S = 10.0
 
 
 class Control(ControlServicer):
@@ -211,7 +213,7 @@ def serve_control(loop: TrainingLoop) -> Iterator[None]:
         yield
     finally:
         ended.set_result(None)
-        thread.join()
+        thread.join(_LONGEST_SHUTDOWN_S)
         for path in (folder.control, token_file(folder)):
             with suppress(OSError):
                 path.unlink()
