@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +15,8 @@ from ruamel.yaml import YAML
 
 from trainer.config.parsing.merge import merge
 from trainer.config.settings import BehaviorSettings
+
+TANKS = "python:benchmarks.slow_tanks:make"
 
 
 class Game(NamedTuple):
@@ -38,6 +41,10 @@ PUBLIC = {
     "cheetah": _public("HalfCheetah-v5", 500_000),
     "swimmer": _public("Swimmer-v5", 500_000),
     "door-key": _public("MiniGrid-DoorKey-8x8-v0", 500_000),
+}
+SLOW = {
+    "slow-volley": Game("volley", 750_000, {}, ("Slime.onnx",), step_ms=30),
+    "slow-tanks": Game(TANKS, 1_500_000, {}, ()),
 }
 # No choice of the recipe may be made by these, so that they can show how it does on games that it has never met.
 HELD_OUT = {
@@ -71,12 +78,13 @@ OWN = {
         for units in ("plain", "small_rewards", "large_rewards", "large_observations")
     },
 }
-GAMES = OWN | PUBLIC | HELD_OUT
-SETS = {"own": OWN, "public": PUBLIC, "held-out": HELD_OUT}
+GAMES = OWN | PUBLIC | SLOW | HELD_OUT
+SETS = {"own": OWN, "public": PUBLIC, "slow": SLOW, "held-out": HELD_OUT}
 
 
-def _run(command: list[Any], folder: Path) -> dict[str, Any]:
-    environment = os.environ | {"STANDIN_PYTHON": sys.executable, "PYTHONPATH": str(Path(__file__).parent.parent)}
+def _run(command: list[Any], folder: Path, standin: Path) -> dict[str, Any]:
+    modules = os.pathsep.join(map(str, (Path(__file__).parent.parent, standin.parent / "games")))
+    environment = os.environ | {"STANDIN_PYTHON": sys.executable, "PYTHONPATH": modules}
     done = subprocess.run([sys.executable, *map(str, command)], cwd=folder, env=environment, capture_output=True)
     if done.returncode:
         sys.exit(f"{command} failed:\n{done.stderr.decode(errors='replace')[-2000:]}")
@@ -96,15 +104,15 @@ def trial(name: str, seed: int, options: argparse.Namespace) -> float:
     if options.own_client and game.scene.startswith("spiel:"):
         env = ["open" + game.scene]
     flags = ["--results-dir", ".", "--seed", seed, "--base-port", 0, "--json"]
-    status = _run(
-        ["-m", "trainer", "serve", f"{run}.yaml", "--run-id", run, "--force", *flags, "--env", *env],
-        options.results_dir,
-    )
+    python = partial(_run, folder=options.results_dir, standin=options.standin)
+    status = python(["-m", "trainer", "serve", f"{run}.yaml", "--run-id", run, "--force", *flags, "--env", *env])
     if game.judged:
-        result = _run([options.standin / "score.py", game.scene, *game.judged], options.results_dir / run)
+        result = python([options.standin / "score.py", game.scene, *game.judged], folder=options.results_dir / run)
+    elif game.scene == TANKS:
+        result = {"score": python([options.standin.parent / "games/judge.py", f"{run}/Tank.onnx"])["mean"]}
     else:
         rival = ["bot", "--games", 1000] if game.scene == "builtin:soccer" else ["random", "--games", 400]
-        result = _run(["-m", "trainer", "eval", run, *rival, *flags, "--env", *env], options.results_dir)["pairs"][0]
+        result = python(["-m", "trainer", "eval", run, *rival, *flags, "--env", *env])["pairs"][0]
     figure = result["marks"]["0"] if "marks" in result else result["score" if "score" in result else "exploitability"]
     print(f"{run}: {figure}, in {status['seconds']:.0f} s", flush=True)
     return float(figure)

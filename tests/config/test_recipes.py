@@ -173,3 +173,44 @@ def test_a_config_that_names_no_recipe_is_left_alone():
 def test_a_board_needs_three_sizes(load, board):
     with pytest.raises(TrainerError, match="three sizes"):
         load(f"default_settings: {{board: {board}}}")
+
+
+ALONE = replace(DUEL, teams=1)
+
+
+@pytest.mark.parametrize(
+    ("facts", "written", "steered"),
+    [
+        (ALONE, {}, "learning_rate beta lambd gamma"),
+        (DUEL, {}, "learning_rate beta lambd"),
+        (SOLO, {}, "gamma"),
+        (SOLO, {"reward_signals": {"extrinsic": {"gamma": 0.99}}}, ""),
+        (ALONE, {"hyperparameters": {"learning_rate": 0.1, "lambd": 0.5}}, "beta gamma"),
+        (ALONE, {"hyperparameters": {"beta_end": 0.0}}, "learning_rate lambd gamma"),
+        (DUEL, {"bluffing": True}, ""),
+    ],
+)
+def test_a_key_that_the_user_sets_is_not_steered(facts, written, steered):
+    assert decided(facts, **written).hyperparameters.steered == tuple(steered.split())
+
+
+@pytest.mark.parametrize(
+    ("facts", "written", "size"),
+    [
+        ({}, {}, 64),
+        ({"hides_state": False}, {}, 0),
+        ({}, {"network_settings": {"memory": None}}, 0),
+        ({}, {"network_settings": {"memory": {"memory_size": 6}}}, 6),
+        ({}, {"hyperparameters": {"batch_size": 8}}, 64),
+        ({}, {"bluffing": True}, 0),
+        ({"inherited": NetworkSpec()}, {}, 0),
+        ({"inherited": NetworkSpec(memory_size=10), "hides_state": False}, {}, 10),
+    ],
+)
+def test_a_scene_that_hides_something_gets_a_memory_unless_that_is_settled(facts, written, size):
+    assert decided(replace(SOLO, **{"hides_state": True} | facts), **written).network_spec().memory_size == size
+
+
+def test_epochs_that_the_user_sets_are_kept_exactly():
+    assert decided().hyperparameters.extra_updates
+    assert not decided(hyperparameters={"num_epoch": 3}).hyperparameters.extra_updates

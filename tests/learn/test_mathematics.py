@@ -47,7 +47,8 @@ def test_the_ppo_loss_equals_one_worked_out_row_by_row():
     rollout = Loop(game, learner).gather()
     buffer = OnPolicyBuffer(rollout, learner.spec, learner.settings, learner.device)
     passes, old = Passes(buffer, learner.parts, 32, lambda done: None), weights_of(learner.networks)
-    terms = learner.loss_terms(passes, learner.evaluate(passes, 0.2), Hyperparameters(0.0, epsilon=0.2, beta=0.03))
+    given = Hyperparameters(0.0, epsilon=0.2, beta=0.03)
+    terms = learner.loss_terms(passes, learner.evaluate(passes, given, np.random.default_rng(0)), given)
     torch.manual_seed(0)
     for parameter in learner.networks.parameters():
         parameter.data += 0.2 * torch.randn_like(parameter)

@@ -1,5 +1,6 @@
 """SAC's scale of rewards, and its use of spare time."""
 
+import numpy as np
 import pytest
 import torch
 
@@ -54,3 +55,46 @@ def test_the_targets_follow_critics_whose_own_encoder_is_partly_frozen():
     state = learner.state()
     assert (state["target_q.0.head.weight"] != before).any()
     assert state["target_q.0.head.weight"] == pytest.approx(state["q.0.head.weight"])
+
+
+def test_a_target_adds_up_the_rewards_of_n_steps_and_stops_at_an_episodes_end():
+    learner = sac(n_step=3, batch_size=200)
+    rollout = Loop(Cue(CONTINUOUS, delay=4), learner).gather()
+    rollout.reward[:] = 1
+    rollout.observations[0][:, 0] = rollout.step_index
+    learner.replay.add(rollout)
+    sample = learner._sample(0.5, np.random.default_rng(0))
+    now, then = (sample.observations[0][rows, 0].tolist() for rows in (sample.now, sample.then))
+    ends = sample.columns["final"][sample.then].tolist()
+    assert set(zip(now, then, sample.rewards.tolist(), sample.discounts.tolist(), ends, strict=True)) == {
+        (0, 3, 1.75, 0.125, False),
+        (1, 4, 1.75, 0.125, False),
+        (2, 5, 1.75, 0.125, True),
+        (3, 5, 1.5, 0.25, True),
+        (4, 5, 1.0, 0.5, True),
+    }
+
+
+@pytest.mark.parametrize(("recency", "share"), [(0, 1 / 8), (2, 1 / 2)])
+def test_recency_favours_the_newest_rows_also_after_the_ring_has_wrapped(recency, share):
+    learner = sac(buffer_size=8 * 320)
+    loop = Loop(Cue(CONTINUOUS), learner)
+    for age in reversed(range(11)):
+        rollout = loop.gather()
+        rollout.reward[:] = age
+        learner.replay.add(rollout)
+    rows = learner.replay.sample(4000, 1, recency, np.random.default_rng(0))[:, 0]
+    assert np.mean(learner.replay.columns["reward"][rows] == 0) == pytest.approx(share, abs=0.03)
+
+
+def test_the_policy_takes_one_step_for_several_of_the_critics():
+    learner = sac(policy_delay=2)
+    Loop(Cue(CONTINUOUS), learner).train(160)
+    assert [learner.state()[f"adam.{name}.steps"] for name in ("q", "actor")] == [10, 5]
+
+
+def test_it_learns_with_a_flat_critic():
+    learner, game = sac(flat_critic=True, learning_rate=0.01, init_entcoef=0.02, steps_per_update=8), Cue(CONTINUOUS)
+    Loop(game, learner).train(2500)
+    assert not [name for name in learner.state() if name.startswith("q.0.body.layers")]
+    assert game.mark > 0.9

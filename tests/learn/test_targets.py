@@ -44,7 +44,7 @@ def targets_of(learner, rollout):
     """Returns the steps, and what the clipped objective and the critic are given."""
     buffer = OnPolicyBuffer(rollout, learner.spec, learner.settings, learner.device)
     passes = Passes(buffer, learner.parts, 32, lambda done: None)
-    valuation = learner.evaluate(passes, 0.2)
+    valuation = learner.evaluate(passes, Hyperparameters(0.0, epsilon=0.2), np.random.default_rng(0))
     log_prob, advantage, _ = learner.loss_terms(passes, valuation, Hyperparameters(0.0))[1].args
     return buffer.steps, SimpleNamespace(
         returns=torch.tensor(valuation.returns), log_prob=log_prob, advantage=advantage

@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 
 from mlagents_envs.base_env import BehaviorSpec, ObservationSpec
 
-from trainer.config.settings import BehaviorSettings
+from trainer.config.settings import BehaviorSettings, MemorySettings
 from trainer.config.tuning import NETWORK_KEYS
 from trainer.spec import NetworkSpec, is_goal, sensor_kind
 
 # A short run gets a smaller buffer, so that it still makes about this many updates.
 _UPDATES = 80
-_SMALLEST_BUFFER, _LARGEST_BUFFER = 512, 8192
+_SMALLEST_BUFFER, _LARGEST_BUFFER = 512, 4096
 _BATCH = 512  # of the largest buffer
+_MEMORY = MemorySettings(sequence_length=16, memory_size=64)
 _REPLAY_BYTES, _REPLAY_ROWS = 2**27, 1_000_000
 _WHY_SAC = "One team plays with continuous actions, so it keeps its past steps and learns from each many times"
 
@@ -27,8 +28,8 @@ class SceneFacts:
     teams: int  # in the whole scene
     has_groups: bool
     inherited: NetworkSpec | None = None  # of the weights that the run starts from, or has trained
-    is_shaped: bool = False  # the reward often changes in mid-episode
-    is_guided: bool = False  # and random play often earns a positive one
+    is_guided: bool = False  # the reward often changes in mid-episode, and random play often earns a positive one
+    hides_state: bool = False  # earlier observations tell something that the present one does not
     games: int = 1  # players and editors that are connected
     inherits_sac: bool = False
 
@@ -44,13 +45,47 @@ class Choice(NamedTuple):
 
 def choices(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any]) -> list[Choice]:
     """Returns them for all tuning keys. `written` is `block` as plain data, without the keys that it leaves unset."""
+    # The other rules take a chosen memory as they would the user's own.
+    memory = _memory(block, facts, written)
+    if memory:
+        chosen = MemorySettings(**memory.values["network_settings"]["memory"])
+        network = block.network_settings.model_copy(update={"memory": chosen})
+        block = block.model_copy(update={"network_settings": network})
     algorithm = written.get("trainer_type") or _suited_algorithm(block, facts, written)
     if algorithm == "sac":
         rules = [Choice({"trainer_type": "sac"}, _WHY_SAC), _replay(block, facts, written), _search(facts)]
     else:
-        rules = [_algorithm(algorithm), _updates(block, facts, written), _exploration(block, facts)]
+        rules = [_algorithm(algorithm), _updates(block, facts, written), _exploration(block, facts, written)]
     rules += [_network(block, facts, algorithm), _rewards(block), _league(block, facts, written)]
-    return rules
+    return [rule for rule in (*rules, memory, _steering(block, facts, written, algorithm)) if rule]
+
+
+def _memory(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any]) -> Choice | None:
+    """The players of a board or card game are shown all that they may know."""
+    if "memory" in written["network_settings"]:
+        return None
+    if facts.inherited:
+        size, reason = facts.inherited.memory_size, "It keeps the memory of the weights that it starts from"
+    else:
+        size = _MEMORY.memory_size if facts.hides_state and not (block.bluffing or block.board) else 0
+        reason = "The scene hides something that earlier observations tell, such as a speed, so it gets a memory"
+    length = min(_MEMORY.sequence_length, written["hyperparameters"].get("batch_size", _MEMORY.sequence_length))
+    values = {"network_settings": {"memory": {"sequence_length": length, "memory_size": size}}}
+    return Choice(values, reason) if size else None
+
+
+def _steering(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any], algorithm: str) -> Choice | None:
+    """Mixed play needs its own steady schedules. Against rivals, a longer horizon than 100 decisions learns worse."""
+    if block.bluffing or block.board:
+        return None
+    taken = set(written["hyperparameters"])
+    if "beta_end" in taken:
+        taken.add("beta")
+    steered = [key for key in ("learning_rate", "beta", "lambd") if algorithm != "sac" and key not in taken]
+    extrinsic = written["reward_signals"].get("extrinsic")
+    if extrinsic is not None and "gamma" not in extrinsic and not _has_rivals(block, facts):
+        steered.append("gamma")
+    return Choice({"hyperparameters": {"steered": steered}}, "These follow what it measures as it learns")
 
 
 def _suited_algorithm(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any]) -> str:
@@ -60,17 +95,20 @@ def _suited_algorithm(block: BehaviorSettings, facts: SceneFacts, written: dict[
     if facts.spec.action_spec.discrete_branches:
         return "ppo"
     network = block.network_settings
-    has_rivals = facts.teams > 1 or block.self_play or block.bluffing or block.board
     is_cheap = all(map(_is_plain_vector, facts.spec.observation_specs)) and not (network.memory or network.encoder)
     # Keys that the user has written without a trainer_type are PPO's, and so are the strengths of other signals.
     is_tuned_for_ppo = (
         written["hyperparameters"]
         or "time_horizon" in written
         or block.behavioral_cloning
-        or list(block.reward_signals.active()) != ["extrinsic"]
+        or not _has_only_game_rewards(block)
         or (facts.inherited and not facts.inherits_sac)
     )
-    return "sac" if is_cheap and not has_rivals and not is_tuned_for_ppo else "ppo"
+    return "sac" if is_cheap and not _has_rivals(block, facts) and not is_tuned_for_ppo else "ppo"
+
+
+def _has_rivals(block: BehaviorSettings, facts: SceneFacts) -> bool:
+    return bool(facts.teams > 1 or block.self_play or block.bluffing or block.board)
 
 
 def _is_plain_vector(sensor: ObservationSpec) -> bool:
@@ -90,9 +128,14 @@ def _replay(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any])
         "save_replay_buffer": True,
         "steps_per_update": 32,
         "extra_updates": "steps_per_update" not in written["hyperparameters"],
-        "learning_rate": 0.001 if all(map(_is_plain_vector, facts.spec.observation_specs)) else 0.0003,
+        "learning_rate": 0.002 if all(map(_is_plain_vector, facts.spec.observation_specs)) else 0.0003,
+        "learning_rate_schedule": "linear",
         "tau": 0.02,
         "init_entcoef": 0.02,
+        "n_step": 3,
+        "recency": 2,
+        "policy_delay": 2,
+        "flat_critic": True,
     }
     reason = "It learns for as long as the game leaves it time"
     return Choice({"hyperparameters": values, "time_horizon": max(16, memory.sequence_length if memory else 0)}, reason)
@@ -124,6 +167,7 @@ def _updates(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any]
         "buffer_size": buffer_size,
         "batch_size": batch_size,
         "num_epoch": 2 if block.bluffing or block.board else 3,
+        "extra_updates": not (block.bluffing or block.board or "num_epoch" in written["hyperparameters"]),
         "learning_rate": _learning_rate(block, facts, written),
         "max_grad_norm": 0.5,
     }
@@ -134,7 +178,7 @@ def _updates(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any]
 def _buffer_and_batch(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any]) -> tuple[int, int]:
     """Returns both sizes in rows. Where the user has written one of them, the other fits it."""
     wanted = 2 ** round(log2(max(1, block.max_steps / _UPDATES)))
-    largest = _LARGEST_BUFFER // 2 if block.bluffing or facts.is_shaped else _LARGEST_BUFFER
+    largest = 2 * _LARGEST_BUFFER if block.board else _LARGEST_BUFFER
     buffer = min(max(wanted, _SMALLEST_BUFFER), largest)
     buffer = written.get("buffer_size", max(buffer, 8 * facts.agents))
     if block.bluffing:
@@ -149,16 +193,18 @@ def _buffer_and_batch(block: BehaviorSettings, facts: SceneFacts, written: dict[
 
 
 def _learning_rate(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any]) -> float:
+    if not (block.bluffing or block.board):
+        return 0.002  # Steering lowers it for a network that this would move too far.
     if not all(map(_is_plain_vector, facts.spec.observation_specs)):
         return 0.0007  # Convolutions, attention and hypernetworks move further than plain layers at the same rate.
     if block.bluffing:
         # Hands that seldom come up are learned only at a high rate, which a wide network cannot take.
         network = _network(block, facts, "ppo").values["network_settings"] | written["network_settings"]
         return min(0.01, 0.64 / network["hidden_units"])
-    return 0.003 if block.board else 0.002
+    return 0.003
 
 
-def _exploration(block: BehaviorSettings, facts: SceneFacts) -> Choice:
+def _exploration(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any]) -> Choice:
     if block.bluffing:
         # A weak magnet lets play find its way, and a strong one then holds it still.
         magnet = {"strength": 0.2, "strength_end": 0.6, "rate": 0.2, "span": 0.08}
@@ -167,21 +213,23 @@ def _exploration(block: BehaviorSettings, facts: SceneFacts) -> Choice:
     if block.board:
         values = {"beta": 0.1, "beta_end": 0.05, "log_barrier": 0.03, "lambd": 0.8}
         return Choice({"hyperparameters": values}, "On a board it keeps trying odd moves, to be ready for any rival")
-    if facts.is_shaped:
-        values = {"beta": 0.002, "beta_end": 0.0, "lambd": 0.7}
-        reason = "Rewards come all the time, so it explores little and trusts what follows soon after a move"
-    else:
-        beta = 0.005 if facts.spec.action_spec.continuous_size else 0.02
-        values = {"beta": beta, "beta_end": beta / 8, "lambd": 0.9}
-        reason = "Rewards are rare, so it explores widely at first"
+    values = {"beta": 0.005, "beta_end": 0.0, "lambd": 0.9 if _has_rivals(block, facts) else 0.95}
+    reason = "It explores widely at first"
     if facts.spec.action_spec.discrete_branches:
         values["log_barrier"] = 0.003
     if not facts.spec.action_spec.continuous_size:
         # Self-play leaves ties that cost nothing against itself, and points against others. A penalty on entropy
         # settles them. On a continuous action it would drive the deviation to zero.
-        values["beta_end"] = -0.006 if facts.is_shaped else -0.02
-        reason += "; in the end it settles on its best moves"
+        values |= {"beta": 0.04, "beta_end": -0.02}
+        reason += ", and in the end settles on its best moves"
+    if _has_only_game_rewards(block) and written["hyperparameters"].get("normalize_returns", True):
+        values["novelty"] = 0.03
+        reason += ". Until it finds rewards, it seeks what it has seldom seen"
     return Choice({"hyperparameters": values}, reason)
+
+
+def _has_only_game_rewards(block: BehaviorSettings) -> bool:
+    return list(block.reward_signals.active()) == ["extrinsic"]
 
 
 def _network(block: BehaviorSettings, facts: SceneFacts, algorithm: str) -> Choice:
@@ -218,9 +266,9 @@ def _rewards(block: BehaviorSettings) -> Choice:
     if signals.extrinsic:
         values["reward_signals"] = {"extrinsic": {"gamma": 1.0 if whole_game else 0.99}}
     # The strengths of other signals are set against the game's own units.
-    if list(signals.active()) == ["extrinsic"]:
+    if _has_only_game_rewards(block):
         values["hyperparameters"] = {"normalize_returns": True}
-    reach = "to the end of the game" if whole_game else "about 100 decisions ahead"
+    reach = "to the end of the game" if whole_game else "at least 100 decisions ahead"
     return Choice(values, f"It plans {reach}")
 
 

@@ -1,5 +1,6 @@
 """`recipe: auto`: the settings that follow from the user's own keys and from a scene, as a run begins and goes on."""
 
+import json
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from trainer.config.settings import BehaviorSettings, SacHyperparameters
 from trainer.config.tuning import as_written, is_undecided, only_tuning, without_tuning
 from trainer.errors import TrainerError
 
-_STORED_FACTS = ("agents_per_game", "teams", "has_groups", "is_shaped", "is_guided", "games")
+_STORED_FACTS = ("agents_per_game", "teams", "has_groups", "is_guided", "games")
 
 
 class Recipe(NamedTuple):
@@ -81,5 +82,5 @@ def _unset_pairs(values: dict[str, Any], written: dict[str, Any]) -> list[str]:
         if isinstance(value, dict) and written.get(key, {}) is not None:
             pairs += _unset_pairs(value, written.get(key, {}))
         elif key not in written:
-            pairs.append(f"{key} {str(value).lower()}")
+            pairs.append(f"{key} {json.dumps(value)}".replace('"', ""))
     return pairs

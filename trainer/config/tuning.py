@@ -12,12 +12,13 @@ _TUNING: Mapping[str, Any] = {
     "trainer_type": None,
     "time_horizon": None,
     "hyperparameters": dict.fromkeys(HYPERPARAMETER_KEYS),
-    "network_settings": dict.fromkeys(NETWORK_KEYS),
+    "network_settings": dict.fromkeys((*NETWORK_KEYS, "memory")),
     "reward_signals": {"extrinsic": {"gamma": None}},
     "self_play": dict.fromkeys((*_LEAGUE, "matchmaking", "learn_from_latest")),
 }
-# A file's gamma says how far its game's rewards lie from their causes, which its author knows and a recipe does not.
+# A file's gamma and memory say something of its game, which its author knows better than a recipe can find out.
 _REPLACED_BY_FLAG = {key: inner for key, inner in _TUNING.items() if key != "reward_signals"}
+_REPLACED_BY_FLAG["network_settings"] = dict.fromkeys(NETWORK_KEYS)
 
 
 def as_written(block: BehaviorSettings) -> dict[str, Any]:

@@ -106,7 +106,7 @@ class Learner:
         try:
             self.learn(rollout, hyperparameters, rng, on_progress)
             self._imitate_teacher(rollout, hyperparameters, rng, on_progress)
-            stats = {name: float(sum(values) / len(values)) for name, values in self._stats.items()}
+            stats = {name: self.mean_so_far(name) for name in self._stats}
         except Interrupted:
             stats = {}
         except BaseException:
@@ -205,6 +205,10 @@ class Learner:
         for name, value in stats.items():
             self._stats[name].append(value.detach() if isinstance(value, Tensor) else value)
 
+    def mean_so_far(self, statistic: str) -> float:
+        """Returns its mean over the update under way."""
+        return float(sum(self._stats[statistic]) / len(self._stats[statistic]))
+
     def update_normalizers(self, observations: list[Tensor], rows: Tensor) -> None:
         """Adds these rows to the running means and variances.
 
@@ -238,14 +242,6 @@ class Learner:
 
 def _under(prefix: str, state: Weights) -> dict[str, np.ndarray]:
     return {name.removeprefix(prefix): values for name, values in state.items() if name.startswith(prefix)}
-
-
-@torch.no_grad()
-def ema_update(follower: nn.Module, leader: nn.Module, share: float) -> None:
-    """Moves each of the follower's tensors this share of the way to the leader's."""
-    for behind, ahead in zip(follower.state_dict().values(), leader.state_dict().values(), strict=True):
-        if behind.is_floating_point():
-            behind.lerp_(ahead, share)
 
 
 def build_signal(name: str, spec: PolicySpec, settings: SignalSettings, expert: Transitions | None) -> Signal:

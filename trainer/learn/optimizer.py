@@ -23,6 +23,10 @@ class Adam:
         self._steps = torch.zeros((), dtype=torch.int64, device=self.parameters[0].device)
         self._groups = [(list(range(len(trained))), 1.0)]  # places in `parameters`, and their share of the rate
 
+    @property
+    def steps(self) -> int:
+        return int(self._steps)
+
     def slow_down(self, parameters: Iterable[Tensor], share: float) -> None:
         """From now on these get only a share of the learning rate. At zero, their moments are still kept."""
         slowed = set(map(id, parameters)) if share < 1 else set()

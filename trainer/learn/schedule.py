@@ -1,12 +1,13 @@
 """Makes the hyperparameters of each update. It holds no tensor, so the training loop may own it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from trainer.config.schedules import EPSILON_END, LEARNING_RATE_END, scheduled
 from trainer.config.settings import BehaviorSettings, OnPolicyHyperparameters
 from trainer.learn.gentle_start import GentleStart
+from trainer.learn.steering import Steering
 
 
 class Hyperparameters(NamedTuple):
@@ -15,15 +16,18 @@ class Hyperparameters(NamedTuple):
     learning_rate: float
     remaining: float = 1.0  # the share of the run that is still to come
     policy_share: float = 1.0  # of the learning rate, for the policy's own weights
+    gamma: float | None = None  # for the game's own rewards, in place of the setting
     cloning_rate: float | None = None  # None once behavioural cloning has ended
     # While another run's network is imitated: the share of that course still to come, before and after this update.
     teaching: tuple[float, float] | None = None
     has_spare_time: Callable[[], bool] = lambda: False  # whether a further gradient step would keep nothing waiting
-    # Only PPO and POCA read the rest: the clip range, and the weights of three loss terms.
+    # Only PPO and POCA read the rest: the clip range, lambda, the weights of three loss terms, and the pay for novelty.
     epsilon: float = 0.0
+    lambd: float | None = None  # in place of the setting
     beta: float = 0.0
     log_barrier: float = 0.0
     magnet: float = 0.0
+    novelty: float = 0.0
 
 
 @dataclass
@@ -32,6 +36,7 @@ class Schedule:
     gentle_start: GentleStart | None = None  # of a policy that came from another run
     # For a run that ends early: the steps between which the rest of the schedule is run through.
     wind_down: tuple[int, int] | None = None
+    steering: Steering = field(default_factory=Steering)
 
     @property
     def last_step(self) -> int:
@@ -43,6 +48,7 @@ class Schedule:
         values = Hyperparameters(
             learning_rate=scheduled(given.learning_rate_schedule, given.learning_rate, LEARNING_RATE_END, step, last),
             remaining=scheduled("linear", 1.0, 0.0, step, last),
+            gamma=self.steering.gamma() if "gamma" in given.steered else None,
             cloning_rate=self._cloning_rate(step),
         )
         if self.gentle_start:
@@ -55,10 +61,16 @@ class Schedule:
         if magnet := given.magnet:
             end = magnet.strength if magnet.strength_end is None else magnet.strength_end
             values = values._replace(magnet=scheduled("linear", magnet.strength, end, step, last))
+        beta = scheduled(given.beta_schedule, given.beta, given.beta_end, step, last)
+        gamma = values.gamma or self.settings.gamma
+        if "learning_rate" in given.steered:
+            values = values._replace(learning_rate=values.learning_rate * self.steering.rate_share)
         return values._replace(
             epsilon=scheduled(given.epsilon_schedule, given.epsilon, EPSILON_END, step, last),
-            beta=scheduled(given.beta_schedule, given.beta, given.beta_end, step, last),
+            lambd=self.steering.lambd(given.lambd, gamma) if "lambd" in given.steered else None,
+            beta=self.steering.beta(beta) if "beta" in given.steered else beta,
             log_barrier=scheduled(given.beta_schedule, given.log_barrier, given.log_barrier / 10, step, last),
+            novelty=given.novelty * self.steering.novelty_share(values.remaining),
         )
 
     def _position(self, step: int) -> int:
@@ -76,12 +88,17 @@ class Schedule:
         return scheduled("linear" if cloning.steps else "constant", rate, 0.0, step, cloning.steps)
 
     def state(self) -> dict[str, Any]:
-        return {"max_steps": self.settings.max_steps, "gentle_start": self.gentle_start, "wind_down": self.wind_down}
+        return {
+            "max_steps": self.settings.max_steps,
+            "gentle_start": self.gentle_start,
+            "wind_down": self.wind_down,
+            "steering": asdict(self.steering),
+        }
 
     @classmethod
     def restored(cls, settings: BehaviorSettings, state: Mapping[str, Any]) -> "Schedule":
         """An early end holds on a resume, unless max_steps has been raised or now comes sooner."""
-        schedule = cls(settings)
+        schedule = cls(settings, steering=Steering(**state["steering"]))
         if state["gentle_start"]:
             schedule.gentle_start = GentleStart(*state["gentle_start"])
         if state["wind_down"] and state["wind_down"][1] <= settings.max_steps <= state["max_steps"]:

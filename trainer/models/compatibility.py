@@ -16,9 +16,10 @@ def settings_differences(before: BehaviorSettings, after: BehaviorSettings) -> I
     if before.trainer_type != after.trainer_type:
         yield f"trainer_type: {before.trainer_type} -> {after.trainer_type}"
     yield from network_differences(before.network_spec(), after.network_spec())
-    shared = [getattr(settings.hyperparameters, "shared_critic", False) for settings in (before, after)]
-    if shared[0] != shared[1]:
-        yield f"shared_critic: {shared[0]} -> {shared[1]}"
+    for key in ("shared_critic", "flat_critic"):
+        was_on, is_on = (getattr(settings.hyperparameters, key, False) for settings in (before, after))
+        if was_on != is_on:
+            yield f"{key}: {was_on} -> {is_on}"
     old, new = before.reward_signals.active(), after.reward_signals.active()
     if old.keys() != new.keys():
         yield f"reward_signals: {', '.join(old)} -> {', '.join(new)}"

@@ -1,6 +1,7 @@
 """Value networks: PPO's, POCA's and SAC's. Each has one output per reward signal."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import sqrt
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from torch.nn import functional
 from trainer.nets.actor import action_segments
 from trainer.nets.encoders import Body, build_encoder
 from trainer.nets.layers import Dense, Sequences, Stack, optional_memory, value_head
-from trainer.spec import PolicySpec
+from trainer.spec import PolicySpec, is_goal
 
 
 class GroupIndex(NamedTuple):
@@ -114,12 +115,15 @@ def _gather(values: Tensor, index: Tensor) -> Tensor:
 class QNetwork(nn.Module):
     """SAC's critic. The continuous action enters after the body, so one pass over the sensors serves many actions."""
 
-    def __init__(self, spec: PolicySpec, signals: Sequence[str]) -> None:
+    def __init__(self, spec: PolicySpec, signals: Sequence[str], flat: bool = False) -> None:
+        """A `flat` one has no dense layers before the action enters, where its other settings allow that."""
         super().__init__()
         network, actions = spec.network, spec.actions
-        self.body = Body(spec.sensors, network)
+        flat = flat and actions.continuous_size > 0 and not network.memory_size and not any(map(is_goal, spec.sensors))
+        self.body = Body(spec.sensors, replace(network, num_layers=0) if flat else network)
         self.memory, width = optional_memory(network)
-        inputs = [("state", width), ("continuous", actions.continuous_size)]
+        state = self.body.encoder.outputs if flat else [("state", width)]
+        inputs = [*state, ("continuous", actions.continuous_size)]
         self.mixer = Stack(inputs, network.hidden_units, 2) if actions.continuous_size else None
         branches = actions.discrete_branches or (1,)
         outputs = [(f"{signal} {k}", size) for signal in signals for k, size in enumerate(branches)]

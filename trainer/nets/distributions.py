@@ -63,6 +63,20 @@ def entropy(policy: Distribution) -> Tensor:
     return discrete + policy.log_sigma.mean(1) + (0.5 + _LOG_ROOT_2PI)
 
 
+def randomness(policy: Distribution, action_mask: Tensor, branches: Sequence[int]) -> Tensor:
+    """Returns [rows, 2]: how random the policy is, and how random a new one would be.
+
+    Each branch counts with its entropy, and the continuous actions together with their mean deviation.
+    """
+    present = -(policy.log_probs.exp() * policy.log_probs).sum(1)
+    most = torch.zeros_like(present)
+    for legal in action_mask.split(list(branches), 1) if branches else ():
+        most += legal.sum(1).clamp(min=1).log()
+    if policy.mean.shape[1]:
+        present, most = present + policy.log_sigma.exp().mean(1), most + 1
+    return torch.stack([present, most], 1)
+
+
 def log_barrier(policy: Distribution, action_mask: Tensor, branches: Sequence[int]) -> Tensor:
     """Returns [rows]: minus the mean log-probability of the legal choices, averaged over branches.
 

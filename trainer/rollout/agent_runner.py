@@ -266,6 +266,7 @@ class AgentRunner:
             drawn = self._nothing_drawn(rows)
         for entries, actions in fixed:
             drawn.sent[entries], drawn.discrete[entries] = actions
+            drawn.continuous[entries] = drawn.sent[entries]
         return drawn.sent, Choices(memory[:, : self.memory_size], drawn.continuous, drawn.discrete, drawn.log_prob)
 
     def _noise(self, sampler: Sampler, routing: BatchRouting) -> np.ndarray:

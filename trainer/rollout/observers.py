@@ -17,6 +17,8 @@ Samples = dict[str, np.ndarray]
 REWARD, GROUP_REWARD = "Environment/Cumulative Reward", "Environment/Group Cumulative Reward"
 EPISODE_LENGTH = "Environment/Episode Length"  # as ML-Agents counts it: one less than the decisions
 REWARD_CHANGES, GAINS, MOVING_SENSORS = "reward changes", "gains", "moving sensors"
+# A probe's decisions, a row each: the episode's number, the actions, and the vector observations.
+DECISIONS = "decisions"
 PAID_STEPS = "paid steps"  # no tag: it has a sample only if some step has brought a reward
 
 
@@ -42,7 +44,7 @@ class StepObserver:
 
 
 def observers_for(is_probed: bool) -> list[StepObserver]:
-    return [SceneObserver()] if is_probed else [EpisodeObserver()]
+    return [SceneObserver(), DecisionObserver()] if is_probed else [EpisodeObserver()]
 
 
 class EpisodeObserver(StepObserver):
@@ -95,3 +97,27 @@ class SceneObserver(StepObserver):
     def _has_changed(self, sensor: int, agents: list[int], rows: np.ndarray) -> bool:
         digests = ((agent, hash(row.tobytes())) for agent, row in zip(agents, rows, strict=True))
         return any(self._first_sights.setdefault((sensor, agent), digest) != digest for agent, digest in digests)
+
+
+class DecisionObserver(StepObserver):
+    """For a probe: the decisions of a few agents, in which `hidden_state` looks for what they cannot see."""
+
+    AGENTS, ROWS, VALUES = 32, 2048, 2**22
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._numbers: dict[int, int] = {}  # of the episodes under way, by agent
+        self._rows = 0
+
+    def on_step(self, steps: StepBatch, choices: Choices) -> None:
+        vectors = [obs for obs in steps.observations if obs.ndim == 2]
+        if self._rows >= self.ROWS or self._rows * sum(obs.shape[1] for obs in vectors) > self.VALUES:
+            return
+        for row, agent in enumerate(keys_of(steps.game, steps.agent).tolist()):
+            if steps.done[row]:
+                self._numbers.pop(agent, None)
+            elif agent in self._numbers or len(self._numbers) < self.AGENTS:
+                episode = self._numbers.setdefault(agent, self._rows)
+                parts = [[episode], choices.continuous[row], choices.discrete[row], *(obs[row] for obs in vectors)]
+                self.add(DECISIONS, np.concatenate(parts, dtype=np.float32)[None])
+                self._rows += 1

@@ -41,6 +41,8 @@ _THROTTLED_SHARE = 0.9
 # The buffer is to be full this long before the update ends. Otherwise a learner with short updates would idle between
 # them, for as long as the estimate was off.
 _FULL_EARLY_S = 0.12
+# An on-policy learner begins no extra pass once the old policy has played this share of the next buffer.
+_STALE_SHARE = 0.4
 _WIND_DOWN_SHARE, _WIND_DOWN_UPDATES = 0.2, 8
 
 
@@ -74,6 +76,7 @@ class LearnerHost:
         self.update: Future[tuple[Weights, int, dict[str, float]]] | None = None
         self._messages: list[RolloutMessage] = []
         self._update_step = self._undone = self._rows_expected = self._rows_gathered = 0
+        self._hyperparameters = Hyperparameters(0.0)  # of the last update that began
         self._began: float | None = None
         self._progress = self._last_seconds = 0.0
 
@@ -171,11 +174,13 @@ class LearnerHost:
     def submit(self) -> None:
         """Queues an update on the rollouts so far."""
         rollouts = [message.rollout for message in self._messages]
+        for rollout in rollouts:
+            self.schedule.steering.observe_play(rollout)
         hyperparameters = self.schedule.hyperparameters(self._buffer_start(), sum(each.steps for each in rollouts))
-        hyperparameters = hyperparameters._replace(has_spare_time=self._has_spare_time)
+        self._hyperparameters = hyperparameters._replace(has_spare_time=self._has_spare_time)
         self._began, self._progress, self._update_step, self._messages = None, 0.0, self.step, []
         self._rows_expected, self._rows_gathered = max(self._rows_gathered, 1), 0
-        self.update = self._thread.submit(self._update, rollouts, hyperparameters)
+        self.update = self._thread.submit(self._update, rollouts, self._hyperparameters)
 
     def collect(self, warn: Callable[[str], None]) -> dict[str, float]:
         """Waits for the update under way, publishes its weights, and returns its statistics."""
@@ -199,6 +204,8 @@ class LearnerHost:
                 f"the learner of {self.behavior} failed: {type(error).__name__}: {error}\n"
                 f"The last good state is kept. Go on with {flags}; --debug shows where it failed."
             ) from error
+        if self._hyperparameters.policy_share == 1:  # A policy that is held back shows nothing of the settings.
+            self.schedule.steering.observe_update(stats, self._hyperparameters.remaining)
         self._undone, self.weights_step = 0, self._update_step
         self._publish()
         return stats
@@ -221,6 +228,8 @@ class LearnerHost:
 
     def _has_spare_time(self) -> bool:
         """Asked on the learners' thread. A serial run has none, since its games wait and it must repeat exactly."""
+        if self.settings.trainer_type != "sac" and self._rows_gathered > _STALE_SHARE * self._rows_expected:
+            return False
         return not (self._budget.is_serial or self._budget.waiting or self.stopped)
 
     def _publish(self) -> None:

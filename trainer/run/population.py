@@ -223,7 +223,7 @@ class Population:
                 games=self._games(),
                 teams=teams,
                 has_groups=info.grouped,
-                is_shaped=seen.is_shaped,
+                hides_state=seen.hides_state,
                 is_guided=seen.is_guided,
                 inherited=network_of(origin) if origin else None,
                 inherits_sac=origin is not None and is_sac(origin),

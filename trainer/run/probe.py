@@ -1,14 +1,18 @@
 """Lets behaviours play at random, to see what the scene holds. Teams and agents show themselves only as they act."""
 
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
+
+import numpy as np
 
 from ghost.lineup import LIVE
-from trainer.rollout.observers import GAINS, MOVING_SENSORS, REWARD_CHANGES
+from trainer.rollout.observers import DECISIONS, GAINS, MOVING_SENSORS, REWARD_CHANGES
 from trainer.rollout.sources import RandomPlay
+from trainer.run.hidden_state import Trace, hides_a_cue, hides_motion
 from trainer.worker.group import WorkerGroup
 from trainer.worker.messages import AddBehavior, BehaviorInfo, Push, Report
 
-_DECISIONS_PER_AGENT = 32
+_DECISIONS_PER_AGENT, _FEWEST_DECISIONS = 32, 256
 _SHAPED_SHARE, _GUIDING_SHARE = 0.2, 0.05
 
 
@@ -22,6 +26,7 @@ class Seen:
     gains: int = 0  # positive rewards
     moving_sensors: set[int] = field(default_factory=set)  # by position
     busiest: dict[int, int] = field(default_factory=dict)  # by team: the most agents that a game has had at once
+    samples: list[np.ndarray] = field(default_factory=list)  # rows of DECISIONS
 
     @property
     def agents(self) -> int:
@@ -29,14 +34,28 @@ class Seen:
         return sum(self.busiest.values())
 
     @property
-    def is_shaped(self) -> bool:
-        """Whether the reward often changes in mid-episode."""
-        return self.reward_changes > _SHAPED_SHARE * self.decisions
-
-    @property
     def is_guided(self) -> bool:
         """Whether random play already earns rewards that show the way. Costs and a fixed pay for time do not."""
-        return self.is_shaped and self.gains > _GUIDING_SHARE * self.decisions
+        return self.reward_changes > _SHAPED_SHARE * self.decisions and self.gains > _GUIDING_SHARE * self.decisions
+
+    @property
+    def hides_state(self) -> bool:
+        """Whether its vector observations leave out something that earlier ones tell."""
+        spec = self.info.behavior_spec
+        sizes = [sensor.shape[0] for sensor in spec.observation_specs if len(sensor.shape) == 1]
+        if not self.samples or not sum(sizes):
+            return False
+        traces, sensors = self._traces(), [slice(*ends) for ends in pairwise([0, *accumulate(sizes)])]
+        return hides_a_cue(traces) or hides_motion(traces, sensors)
+
+    def _traces(self) -> list[Trace]:
+        dimensions, branches = self.info.behavior_spec.action_spec
+        cuts = list(accumulate([1, dimensions, len(branches)]))
+        episode, continuous, discrete, obs = np.split(np.stack(self.samples), cuts, axis=1)
+        one_hot = [discrete[:, [k]] == np.arange(size) for k, size in enumerate(branches)]
+        actions = np.concatenate([continuous, *one_hot], axis=1)
+        rows_of_each = (episode[:, 0] == number for number in np.unique(episode))
+        return [(obs[rows], actions[rows]) for rows in rows_of_each]
 
 
 class Probe(dict[str, Seen]):
@@ -61,6 +80,7 @@ class Probe(dict[str, Seen]):
                 seen.reward_changes += int(sum(counts.samples.get(REWARD_CHANGES, ())))
                 seen.gains += int(sum(counts.samples.get(GAINS, ())))
                 seen.moving_sensors.update(counts.samples.get(MOVING_SENSORS, ()))
+                seen.samples.extend(counts.samples.get(DECISIONS, ()))
         for seat, played in report.seats_in_play.items():
             if seen := self.get(seat.behavior):
                 seen.busiest[seat.team] = max(seen.busiest.get(seat.team, 0), played.agents // played.games)
@@ -71,4 +91,4 @@ class Probe(dict[str, Seen]):
     def has_seen_enough(self) -> bool:
         """Whether `recipe: auto` can choose."""
         agents = max(1, self.workers.games * sum(seen.agents for seen in self.values()))
-        return sum(seen.decisions for seen in self.values()) >= _DECISIONS_PER_AGENT * agents
+        return sum(seen.decisions for seen in self.values()) >= max(_DECISIONS_PER_AGENT * agents, _FEWEST_DECISIONS)

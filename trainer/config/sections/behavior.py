@@ -9,7 +9,7 @@ from pydantic import Field, ValidationInfo, field_validator
 from trainer.config.sections.base import PathText, Section, block, setting
 from trainer.config.sections.hyperparameters import OnPolicyHyperparameters, SacHyperparameters
 from trainer.config.sections.network import NetworkSettings
-from trainer.config.sections.reward_signals import CloningSettings, RewardSignals
+from trainer.config.sections.reward_signals import CloningSettings, RewardSignals, SignalSettings
 from trainer.config.sections.scalars import as_word
 from trainer.config.sections.self_play import SelfPlaySettings
 
@@ -119,6 +119,11 @@ class BehaviorSettings(Section):
         """The rows in each training sequence: 1 without an LSTM, and never more than `time_horizon`."""
         memory = self.network_settings.memory
         return min(memory.sequence_length, self.time_horizon) if memory else 1
+
+    @property
+    def gamma(self) -> float:
+        """The discount of the game's own rewards."""
+        return (self.reward_signals.extrinsic or SignalSettings()).gamma
 
     @property
     def noise_span(self) -> int:

@@ -41,6 +41,7 @@ class OnPolicyHyperparameters(Section):
     epsilon: float = setting(0.2, "How far each action's probability ratio may move before it is clipped.", ge=0)
     lambd: float = setting(0.95, "The lambda of GAE and TD(lambda).", ge=0, le=1)
     num_epoch: int = setting(3, "Passes over the rows in each update.", ge=1)
+    extra_updates: bool = setting(False, "Make further passes, up to 8 in all, while the games leave time for them.")
     shared_critic: bool = setting(
         False, "Put the value heads on the actor's body. POCA's critic then values only the group's reward."
     )
@@ -57,6 +58,12 @@ class OnPolicyHyperparameters(Section):
     )
     max_grad_norm: float | None = setting(None, "Scales each gradient down to at most this norm.", gt=0)
     normalize_returns: bool = setting(False, "Divide the game's rewards by the typical size of its returns.")
+    novelty: float = setting(
+        0.0, "Pay for unusual observations, in the units of a return, until the game's own reward is found.", ge=0
+    )
+    steered: tuple[Literal["learning_rate", "beta", "lambd", "gamma"], ...] = setting(
+        (), "The keys that follow what the run measures. See recipe.md."
+    )
     magnet: MagnetSettings | None = setting(None, "Pulls the policy toward a slowly moving copy of itself.")
 
 
@@ -75,6 +82,15 @@ class SacHyperparameters(Section):
     init_entcoef: float = setting(1.0, "The entropy temperature at the start.", gt=0)
     normalize_returns: bool = setting(False, "Divide the game's rewards by the typical size of its returns.")
     noise_span: int = setting(1, "Decisions over which exploration keeps its direction; 1 draws afresh.", ge=1)
+    n_step: int = setting(
+        1, "Rewards that each target adds up. It is 1 with memory or other reward signals.", ge=1, le=64
+    )
+    recency: float = setting(0.0, "Replay new rows more often. At 2, half of a batch is from the newest eighth.", ge=0)
+    policy_delay: int = setting(1, "Gradient steps of the critics for each one of the policy.", ge=1)
+    flat_critic: bool = setting(
+        False, "Give the critics only the two layers that read continuous actions. Ignored with memory or goals."
+    )
+    steered: tuple[Literal["gamma"], ...] = setting((), "The keys that follow what the run measures. See recipe.md.")
     reward_signal_steps_per_update: float = derived(
         lambda above: above.get("steps_per_update"),
         "steps_per_update",

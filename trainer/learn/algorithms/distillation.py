@@ -39,7 +39,7 @@ class Distillation(Ppo):
     ) -> None:
         buffer = self.normalized_buffer(rollout)
         passes = Passes(buffer, self.parts, _BATCH, lambda _: on_progress(0.0))
-        valuation = self.evaluate(passes, hyperparameters.epsilon)
+        valuation = self.evaluate(passes, hyperparameters._replace(novelty=0.0), rng)
         for batch in buffer.shuffled(max(1, _BATCH // self.sequence_length), rng):
             on_progress(0.0)
             with torch.no_grad():

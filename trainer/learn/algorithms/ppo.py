@@ -18,17 +18,24 @@ from trainer.learn.advantages import correct_for_lag, explained_variance, standa
 from trainer.learn.algorithms.critics import Valuation, ValueModel
 from trainer.learn.data.minibatches import Batch, normalized, to_device
 from trainer.learn.data.on_policy_buffer import OnPolicyBuffer
-from trainer.learn.learner import Learner, OnProgress, ema_update
+from trainer.learn.learner import Learner, OnProgress
 from trainer.learn.losses import clipped_surrogate, policy_drift
+from trainer.learn.moving_average import MovingAverage
 from trainer.learn.optimizer import Adam
 from trainer.learn.part_pool import LossOf, PartPool
 from trainer.learn.passes import Passes
 from trainer.learn.rewards.base import Stats
+from trainer.learn.rewards.novelty import novelty_rewards
 from trainer.learn.rewards.streams import RewardStream, learned_rewards, return_scale
 from trainer.learn.schedule import Hyperparameters
 from trainer.learn.setup import Setup
+from trainer.learn.steering import KL, RANDOMNESS, target_kl
 from trainer.learn.terms import LossTerm, Minibatch, extra_terms
 from trainer.nets.actor import Actor
+from trainer.nets.distributions import randomness
+
+# Extra passes end at this count, or at this share of the target KL. Beyond it they fit the noise in a few rewards.
+_MOST_EPOCHS, _FAR_ENOUGH = 8, 0.75
 
 BuildCritic = Callable[[Actor, Sequence[str], torch.device], ValueModel]  # from the names of the reward signals
 
@@ -40,7 +47,7 @@ def clipped_objective(
     log_ratio = minibatch.log_prob - old_log_prob.index_select(0, minibatch.batch.index)
     loss = clipped_surrogate(log_ratio, advantages.index_select(0, minibatch.batch.index), epsilon)
     kl, clip_fraction = policy_drift(log_ratio, epsilon)
-    return loss, {"Losses/Policy Loss": loss, "Policy/KL": kl, "Policy/Clip Fraction": clip_fraction}
+    return loss, {"Losses/Policy Loss": loss, KL: kl, "Policy/Clip Fraction": clip_fraction}
 
 
 class Ppo(Learner):
@@ -80,14 +87,14 @@ class Ppo(Learner):
         prepared = 1 / (1 + 3 * config.num_epoch)
         buffer = self.normalized_buffer(rollout)
         passes = Passes(buffer, self.parts, config.batch_size, on_progress)
-        valuation = self.evaluate(passes.reporting(0.0, prepared / 2), hyperparameters.epsilon)
+        valuation = self.evaluate(passes.reporting(0.0, prepared / 2), hyperparameters, rng)
         terms = self.loss_terms(passes.reporting(prepared / 2, prepared), valuation, hyperparameters)
 
         size = max(1, config.batch_size // self.sequence_length)  # in sequences
         count = config.num_epoch * max(1, len(buffer.sequence_rows) // size)
-        epochs = (batch for _ in range(config.num_epoch) for batch in buffer.shuffled(size, rng))
+        epochs = (batch for _ in self._epochs(hyperparameters) for batch in buffer.shuffled(size, rng))
         for done, batch in enumerate(epochs):
-            on_progress(prepared + (1 - prepared) * done / count)
+            on_progress(prepared + (1 - prepared) * min(1.0, done / count))
             self._step("policy", partial(self.loss, buffer, terms), batch, rate)
             if self.signals:
                 self.train_signals(buffer.for_signals(batch.index), rng)
@@ -99,7 +106,18 @@ class Ppo(Learner):
                 self._step(name, loss, batch, rate)
         self.clone_behavior(hyperparameters, rng, lambda: on_progress(1.0))
         if self.magnet and config.magnet:
-            ema_update(self.magnet, self.actor, config.magnet.rate_after(self.updates))
+            MovingAverage(self.magnet, self.actor).update(config.magnet.rate_after(self.updates))
+
+    def _epochs(self, hyperparameters: Hyperparameters) -> Iterator[int]:
+        """Yields a number for each pass over the buffer. Those beyond `num_epoch` are made only in spare time."""
+        done, most = 0, _MOST_EPOCHS if self.config.extra_updates else 0
+        far_enough = _FAR_ENOUGH * target_kl(hyperparameters.remaining)
+        while done < self.config.num_epoch or (
+            done < most and self.mean_so_far(KL) < far_enough and hyperparameters.has_spare_time()
+        ):
+            yield done
+            done += 1
+        self.record_stats({"Policy/Epochs": done})
 
     def normalized_buffer(self, rollout: Rollout) -> OnPolicyBuffer:
         """Returns the rollout as a buffer, normalised by statistics that include its own rows."""
@@ -108,11 +126,12 @@ class Ppo(Learner):
         buffer.normalized = normalized(buffer.raw, self.actor.normalizer)
         return buffer
 
-    def evaluate(self, passes: Passes, epsilon: float) -> Valuation:
+    def evaluate(self, passes: Passes, hyperparameters: Hyperparameters, rng: np.random.Generator) -> Valuation:
         """Returns the buffer's values, returns and advantages, and records their statistics in the game's units."""
         rollout, steps = passes.buffer.rollout, passes.buffer.steps
-        streams = list(self._reward_streams(passes.reporting(0.0, 0.0)))
-        valuation = self.critic.evaluate(passes, streams, self.config.lambd, epsilon)
+        streams = list(self._reward_streams(passes.reporting(0.0, 0.0), hyperparameters, rng))
+        lambd = hyperparameters.lambd or self.config.lambd
+        valuation = self.critic.evaluate(passes, streams, lambd, hyperparameters.epsilon)
         episodes = np.count_nonzero(rollout.done[rollout.next[steps]])
         for k, stream in enumerate(streams):
             means = {"Value Estimate": valuation.values[steps, k].mean()}
@@ -123,10 +142,12 @@ class Ppo(Learner):
             for name, mean in means.items():
                 self.record_stats({f"Policy/{stream.name.capitalize()} {name}": stream.scale * float(mean)})
         explained = explained_variance(valuation.values[steps].sum(1), valuation.returns[steps].sum(1))
-        self.record_stats({"Policy/Explained Variance": explained})
+        self.record_stats({"Policy/Explained Variance": explained, "Policy/Lambda": lambd})
         return valuation
 
-    def _reward_streams(self, passes: Passes) -> Iterator[RewardStream]:
+    def _reward_streams(
+        self, passes: Passes, hyperparameters: Hyperparameters, rng: np.random.Generator
+    ) -> Iterator[RewardStream]:
         buffer = passes.buffer
         for name, settings in self.rewarded.items():
             if signal := self.signals.get(name):
@@ -134,14 +155,25 @@ class Ppo(Learner):
                 yield RewardStream(name, rewards, settings.gamma, settings.strength, non_episodic=signal.non_episodic)
                 continue
             rewards, scale = settings.strength * self.critic.extrinsic_rewards(buffer), 1.0
+            gamma = hyperparameters.gamma or settings.gamma
             if self.config.normalize_returns:
-                scale = return_scale(self.counters, buffer, rewards, settings.gamma)
-            yield RewardStream(name, rewards / scale, settings.gamma, settings.strength, scale)
+                scale = return_scale(self.counters, buffer, rewards, gamma)
+            rewards = rewards / scale
+            if hyperparameters.novelty:
+                rewards[buffer.steps] += hyperparameters.novelty * novelty_rewards(buffer, rng)
+            self.record_stats({"Policy/Gamma": gamma, "Policy/Novelty": hyperparameters.novelty})
+            yield RewardStream(name, rewards, gamma, settings.strength, scale)
 
     def loss_terms(self, passes: Passes, valuation: Valuation, hyperparameters: Hyperparameters) -> list[LossTerm]:
         """Returns all terms of the loss, with their targets fixed for this update."""
         buffer = passes.buffer
-        (current,) = passes.over_steps(lambda batch: [self.minibatch(buffer, batch).log_prob])
+
+        def before_update(batch: Batch) -> list[Tensor]:
+            now = self.minibatch(buffer, batch)
+            return [now.log_prob, randomness(now.policy, now.inputs.action_mask, self.spec.actions.discrete_branches)]
+
+        current, spread = passes.over_steps(before_update)
+        self.record_stats({RANDOMNESS: spread[:, 0].sum() / spread[:, 1].sum().clamp(min=1e-6)})
         old_log_prob, importance = correct_for_lag(buffer.log_prob, current, buffer.steps)
         advantages = np.zeros(len(buffer.rollout), np.float32)
         advantages[buffer.steps] = standardized(valuation.advantages)

@@ -4,6 +4,7 @@ It follows Haarnoja et al. 2018 ("Algorithms and Applications": no V network, a 
 2019 for discrete actions. Each branch has its own temperature, and aims at a fifth of its legal actions' entropy.
 """
 
+from collections.abc import Callable
 from copy import deepcopy
 from math import log
 from typing import NamedTuple
@@ -17,9 +18,10 @@ from trainer.config.settings import SacHyperparameters
 from trainer.experience import NO_ROW, Rollout
 from trainer.learn.data.minibatches import to_device
 from trainer.learn.data.replay_buffer import ReplayBuffer
-from trainer.learn.learner import Learner, OnProgress, ema_update
+from trainer.learn.learner import Learner, OnProgress
+from trainer.learn.moving_average import MovingAverage
 from trainer.learn.optimizer import Adam
-from trainer.learn.rewards.base import Stats, Steps
+from trainer.learn.rewards.base import Steps
 from trainer.learn.rewards.streams import REWARD_COUNTERS, replay_scale
 from trainer.learn.schedule import Hyperparameters
 from trainer.learn.setup import Setup
@@ -33,18 +35,20 @@ from trainer.spec import Weights
 _ROWS_PER_ROLLOUT = 128
 _TRAINED_TEMPERATURE = 0.01
 _FEWEST_STEPS_PER_UPDATE = 2  # with `extra_updates`
-_SAMPLED_COLUMNS = ("continuous", "discrete", "allowed", "reward", "final")
+_SAMPLED_COLUMNS = ("continuous", "discrete", "allowed", "final")
 
 Rows = Tensor | slice
 
 
 class Sample(NamedTuple):
-    """Replayed steps, and the row that follows each."""
+    """Replayed steps, and for each the row from which its target goes on."""
 
     columns: dict[str, Tensor]
     observations: list[Tensor]
     now: Rows  # the steps
-    then: Rows  # the row after each
+    then: Rows  # the row after each, or up to `n_step` rows after it
+    rewards: Tensor  # [steps]: the discounted sum of the game's rewards between the two
+    discounts: Tensor  # [steps]: gamma to the power of the number of those rewards
     sequences: Sequences | None
 
 
@@ -61,13 +65,22 @@ def target_entropy(action_mask: Tensor, dimensions: int, branches: tuple[int, ..
     return torch.stack([continuous, *(0.2 * count.log().mean() for count in legal)])
 
 
+def _features(
+    network: Callable[[list[Tensor], Sequences | None], Tensor], obs: list[Tensor], sample: Sample, rows: Rows
+) -> Tensor:
+    """Returns the network's output for some of the sample's rows. With a memory it must read them all."""
+    if sample.sequences:
+        return network(obs, sample.sequences)[rows]
+    return network([values[rows] for values in obs], None)
+
+
 class Sac(Learner):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         assert isinstance(self.settings.hyperparameters, SacHyperparameters)
         self.config = self.settings.hyperparameters
         self.branches = self.spec.actions.discrete_branches
-        self.critics = [QNetwork(self.spec, list(self.rewarded)) for _ in range(2)]
+        self.critics = [QNetwork(self.spec, list(self.rewarded), self.config.flat_critic) for _ in range(2)]
         self.targets = [deepcopy(critic).requires_grad_(False) for critic in self.critics]
         first = torch.full((1 + len(self.branches),), log(max(self.config.init_entcoef, 1e-10)))
         self.add_network("q", nn.ModuleList(self.critics))
@@ -120,13 +133,16 @@ class Sac(Learner):
         if self.replay.written < wanted or not len(self.replay):
             return
         rate = hyperparameters.learning_rate
-        self.record_stats({"Policy/Learning Rate": rate * hyperparameters.policy_share})
+        gamma = hyperparameters.gamma or self.settings.gamma
+        self.record_stats({"Policy/Learning Rate": rate * hyperparameters.policy_share, "Policy/Gamma": gamma})
+        targets = MovingAverage(self.networks["target_q"], self.networks["q"])
         due = self._take_credit("owed", rollout.steps / self.config.steps_per_update)
         most = max(due, rollout.steps // _FEWEST_STEPS_PER_UPDATE) if self.config.extra_updates else due
         done = 0
         while done < due or (done < most and hyperparameters.has_spare_time()):
             on_progress(done / due if done < due else 1.0)
-            self._gradient_step(rate, rng)
+            self._gradient_step(self._sample(gamma, rng), rate, rng)
+            targets.update(self.config.tau)
             self.clone_behavior(hyperparameters, rng, lambda: None)
             done += 1
         self.record_stats({"Policy/Updates per Step": done / max(1, rollout.steps)})
@@ -134,16 +150,20 @@ class Sac(Learner):
             count = self._take_credit("owed_to_signals", rollout.steps / self.config.reward_signal_steps_per_update)
             for _ in range(count):
                 on_progress(1.0)
-                self.train_signals(self._steps(self._sample(rng)), rng)
+                self.train_signals(self._steps(self._sample(gamma, rng)), rng)
 
-    def _gradient_step(self, rate: float, rng: np.random.Generator) -> None:
-        sample = self._sample(rng)
-        shape = len(sample.columns["final"]), self.spec.actions.continuous_size
-        losses, stats = self.losses(sample, to_device(rng.standard_normal(shape, np.float32), self.device))
-        for name, loss in losses.items():
-            self.optimizers[name].minimize(loss, rate)
-        ema_update(self.networks["target_q"], self.networks["q"], self.config.tau)
-        self.record_stats(stats)
+    def _gradient_step(self, sample: Sample, rate: float, rng: np.random.Generator) -> None:
+        """The policy's step comes first, since the critics' step changes weights that its gradient needs."""
+        obs = self.actor.normalizer(sample.observations)
+        shape = 2, len(sample.rewards), self.spec.actions.continuous_size
+        noise = to_device(rng.standard_normal(shape, np.float32), self.device)
+        states = self._states(self.critics, obs, sample, sample.now)
+        q_loss = self.q_loss(sample, obs, states, noise[0])
+        if self.optimizers["q"].steps % self.config.policy_delay == 0:
+            policy_loss, temperature_loss = self.policy_losses(sample, obs, [x.detach() for x in states], noise[1])
+            self.optimizers["actor"].minimize(policy_loss, rate)
+            self.optimizers["temperature"].minimize(temperature_loss, rate * self.config.policy_delay)
+        self.optimizers["q"].minimize(q_loss, rate)
 
     def _take_credit(self, counter: str, more: float) -> int:
         """Adds to a count of gradient steps that are due, and takes out the whole ones, which it returns."""
@@ -151,20 +171,26 @@ class Sac(Learner):
         self.counters[counter] -= whole
         return whole
 
-    def _sample(self, rng: np.random.Generator) -> Sample:
-        laid_out = self.replay.sample(self.sequences_per_batch, rng)
+    def _sample(self, gamma: float, rng: np.random.Generator) -> Sample:
+        # A learned reward is worked out from a step and the row right after it.
+        reach = self.sequence_length if self.actor.memory or self.signals else self.config.n_step
+        laid_out = self.replay.sample(self.sequences_per_batch, reach, self.config.recency, rng)
+        filled, paid = laid_out != NO_ROW, self.replay.columns["reward"]
         now: Rows
         then: Rows
         if self.actor.memory:
-            filled = laid_out != NO_ROW
             rows = laid_out[filled]
             places = np.flatnonzero(np.pad(filled[:, 1:], ((0, 0), (0, 1)))[filled])
             now, then = to_device(places, self.device), to_device(places + 1, self.device)
+            rewards, distances = paid[rows[places]], np.ones(len(places))
             # The critics start from the actor's stored memory too: they never play, so they have none of their own.
             memory = self.replay.columns["memory"][laid_out[:, 0]]
             sequences = Sequences(to_device(memory, self.device), to_device(filled[:, filled.any(0)], self.device))
         else:
-            rows, count = laid_out.T.ravel(), len(laid_out)  # The steps come first, so that slices can pick them.
+            count, distances = len(laid_out), filled[:, 1:].sum(1)
+            rewards = (paid[laid_out[:, :-1]] * filled[:, 1:] * gamma ** np.arange(reach)).sum(1)
+            # The steps come first, so that slices can pick them.
+            rows = np.r_[laid_out[:, 0], laid_out[np.arange(count), distances]]
             now, then, sequences = slice(count), slice(count, None), None
 
         def column(name: str) -> Tensor:
@@ -172,7 +198,8 @@ class Sac(Learner):
 
         columns = {name: column(name) for name in _SAMPLED_COLUMNS}
         observations = [float_tensor(column(f"observations.{k}")) for k in range(len(self.spec.sensors))]
-        return Sample(columns, observations, now, then, sequences)
+        discounts = to_device(gamma**distances, self.device)
+        return Sample(columns, observations, now, then, to_device(rewards, self.device), discounts, sequences)
 
     def _steps(self, sample: Sample) -> Steps:
         now, columns = sample.now, sample.columns
@@ -180,45 +207,44 @@ class Sac(Learner):
         before, after = ([obs[rows] for obs in sample.observations] for rows in (now, sample.then))
         return Steps(before, after, actions, columns["final"][sample.then])
 
-    def losses(self, sample: Sample, noise: Tensor) -> tuple[dict[str, Tensor], Stats]:
-        """Returns each optimiser's loss, in the order of their steps, and statistics. noise: [rows, dimensions].
-
-        Q minimises (Q - target)^2 / 2, the actor maximises min(Q1, Q2) + alpha * H, and the temperature alpha
-        minimises log(alpha) * (H - target entropy), where H is the policy's entropy.
-        """
-        now, then, columns = sample.now, sample.then, sample.columns
-        obs = self.actor.normalizer(sample.observations)
-
-        def states(networks: list[QNetwork], rows: Rows) -> list[Tensor]:
-            if sample.sequences:
-                return [network.state(obs, sample.sequences)[rows] for network in networks]
-            chosen = [values[rows] for values in obs]
-            return [network.state(chosen, None) for network in networks]
-
-        heads = self.actor.heads(self.actor.features(obs, sample.sequences))
-        action = self._sample_action(heads, columns["allowed"], noise)
+    def q_loss(self, sample: Sample, obs: list[Tensor], states: list[Tensor], noise: Tensor) -> Tensor:
+        """Returns (Q - target)^2 / 2, summed over the critics, whose `states` these are. noise: [steps, dimensions]."""
         with torch.no_grad():
-            next_action = SampledAction(*(x[then] for x in action))
-            next_q = self._soft_value(self.targets, states(self.targets, then), next_action)
+            next_action = self._sample_action(obs, sample, sample.then, noise)
+            next_q = self._soft_value(self.targets, self._states(self.targets, obs, sample, sample.then), next_action)
             target = torch.stack([self._target(name, sample, next_q[:, k]) for k, name in enumerate(self.rewarded)], 1)
-        current, sent = states(self.critics, now), columns["continuous"][now].tanh()
-        errors = [
-            0.5 * functional.mse_loss(self._taken(critic(state, sent), columns["discrete"][now]), target)
-            for critic, state in zip(self.critics, current, strict=True)
-        ]
-        action = SampledAction(*(x[now] for x in action))
-        value = self._soft_value(self.critics, [state.detach() for state in current], action)
-        entropy = action.entropy.detach().mean(0)
-        entropy_gap = entropy - target_entropy(columns["allowed"][now], *self.spec.actions)
-        temperature = self.log_temperature.exp()
-        stats = {"Losses/Policy Loss": -value.mean(), "Losses/Q1 Loss": errors[0], "Losses/Q2 Loss": errors[1]}
+        sent, discrete = sample.columns["continuous"][sample.now].tanh(), sample.columns["discrete"][sample.now]
+        first, second = (
+            0.5 * functional.mse_loss(self._taken(critic(state, sent), discrete), target)
+            for critic, state in zip(self.critics, states, strict=True)
+        )
+        self.record_stats({"Losses/Q1 Loss": first, "Losses/Q2 Loss": second})
+        return first + second
+
+    def policy_losses(
+        self, sample: Sample, obs: list[Tensor], states: list[Tensor], noise: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Returns the actor's loss, -(min(Q1, Q2) + alpha * H), and the temperature's, log(alpha) * (H - target).
+
+        H is the policy's entropy. The arguments are those of `q_loss`.
+        """
+        action = self._sample_action(obs, sample, sample.now, noise)
+        value = self._soft_value(self.critics, states, action)
+        entropy, temperature = action.entropy.detach().mean(0), self.log_temperature.detach().exp()
+        entropy_gap = entropy - target_entropy(sample.columns["allowed"][sample.now], *self.spec.actions)
+        loss = -value.mean()
+        stats = {"Losses/Policy Loss": loss, "Policy/Entropy": entropy.sum()}
         for name, mean in zip(self.rewarded, value.detach().mean(0), strict=True):
             stats[f"Policy/{name.capitalize()} Value"] = mean * self.reward_scale if name == "extrinsic" else mean
-        stats |= {"Policy/Entropy": entropy.sum(), "Policy/Continuous Entropy Coeff": temperature[0]}
+        stats["Policy/Continuous Entropy Coeff"] = temperature[0]
         if self.branches:
             stats["Policy/Discrete Entropy Coeff"] = temperature[1:].mean()
-        losses = {"actor": -value.mean(), "q": errors[0] + errors[1]}
-        return losses | {"temperature": (self.log_temperature * entropy_gap).sum()}, stats
+        self.record_stats(stats)
+        return loss, (self.log_temperature * entropy_gap).sum()
+
+    @staticmethod
+    def _states(networks: list[QNetwork], obs: list[Tensor], sample: Sample, rows: Rows) -> list[Tensor]:
+        return [_features(network.state, obs, sample, rows) for network in networks]
 
     def _taken(self, q: Tensor, discrete: Tensor) -> Tensor:
         """Returns [steps, signals]: the mean over branches of the chosen Q-values, of [steps, signals, choices]."""
@@ -228,16 +254,15 @@ class Sac(Learner):
         return q.gather(2, chosen).mean(2)
 
     def _target(self, name: str, sample: Sample, next_value: Tensor) -> Tensor:
-        """Returns [steps]: r + gamma * V(next row), for one reward signal. V is 0 where the episode has terminated."""
+        """Returns [steps]: the rewards, plus the discounted value of the row `then`, which is 0 if it is terminal."""
         settings, goes_on = self.rewarded[name], ~sample.columns["final"][sample.then]
         if signal := self.signals.get(name):
-            reward, goes_on = signal.reward(self._steps(sample)), goes_on | signal.non_episodic
-        else:
-            reward = settings.strength / self.reward_scale * sample.columns["reward"][sample.now]
-        return reward + settings.gamma * goes_on * next_value
+            return signal.reward(self._steps(sample)) + settings.gamma * (goes_on | signal.non_episodic) * next_value
+        return settings.strength / self.reward_scale * sample.rewards + sample.discounts * goes_on * next_value
 
-    def _sample_action(self, heads: Tensor, action_mask: Tensor, noise: Tensor) -> SampledAction:
-        policy = distribution(heads, action_mask, *self.spec.actions)
+    def _sample_action(self, obs: list[Tensor], sample: Sample, rows: Rows, noise: Tensor) -> SampledAction:
+        heads = self.actor.heads(_features(self.actor.features, obs, sample, rows))
+        policy = distribution(heads, sample.columns["allowed"][rows], *self.spec.actions)
         raw = policy.mean + noise * policy.log_sigma.exp()
         neg_log_prob = (tanh_correction(raw) - gaussian_log_prob(policy.mean, policy.log_sigma, raw)).sum(1)[:, None]
         if not self.branches:
