@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.harness.editor import Duel, Editor
+from tests.harness.editor import Duel, Editor, agent, sensor
 from tests.harness.workspace import config
+from trainer.learn.schedule import Schedule
 
 AUTO = {"default_settings": {"recipe": "auto"}}
 
@@ -80,13 +81,35 @@ def test_a_board_that_is_larger_than_the_observation_is_refused(workspace):
     trainer.fails("takes 126 numbers", "has 4")
 
 
-@pytest.mark.parametrize(("changing", "lambd"), [(False, 0.9), (True, 0.7)], ids=["step penalty", "shaping"])
-def test_rewards_that_change_all_the_time_are_told_from_a_step_penalty(workspace, changing, lambd):
+@pytest.mark.parametrize("changing", [False, True], ids=["step penalty", "shaping"])
+def test_rewards_that_change_all_the_time_are_told_from_a_step_penalty_and_a_resume_knows(workspace, changing):
     duel = Duel()
     duel.length = 20
     duel.spoil = lambda entry: setattr(entry, "reward", duel.rng.random() if changing else -0.01)
-    workspace.train(AUTO, steps=600, scene=duel)
-    assert chosen(workspace).hyperparameters.lambd == lambd
+    workspace.train(AUTO, steps=1500, scene=duel)
+    entry = workspace.checkpoint().manifest.behaviors["Duel"]
+    schedule = Schedule.restored(entry.behavior_settings(), entry.schedule)
+    assert schedule.hyperparameters(0, 1).lambd == pytest.approx(0.675 if changing else 0.9)
+
+
+class Forgetful(Duel):
+    """The cue shows only at an episode's first decision."""
+
+    def __init__(self):
+        super().__init__()
+        self.length, self.clock[:], self.blank = 6, 0, sensor(np.zeros(4, np.float32), "Sensor0")
+
+    def _entry(self, place, **fields):
+        if self.clock[place[0]]:
+            return agent(int(self.ids[place]), self.blank, **fields)
+        return super()._entry(place, **fields)
+
+
+@pytest.mark.parametrize(("game", "size"), [(Duel, 0), (Forgetful, 64)])
+def test_a_scene_that_hides_its_cue_gets_a_memory_that_is_resumed_and_exported(workspace, game, size):
+    workspace.train(AUTO, steps=600, scene=game())
+    workspace.train(AUTO, "--resume", steps=1500, scene=game())
+    assert workspace.trainer("inspect", workspace.folder().model("Duel"), "--json").json()["memory_size"] == size
 
 
 def test_wins_count_however_small_the_rewards_are(workspace):

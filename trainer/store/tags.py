@@ -13,7 +13,7 @@ _TRAINERS = "|".join(
         r"Losses/(Policy|Value|Baseline|Q1|Q2|Pretraining|RND|GAIL|GAIL KL|Curiosity Forward|Curiosity Inverse) Loss",
         r"Losses/Teacher KL",
         r"Policy/(Entropy|Lag|Learning Rate|Epsilon|Beta|Magnet KL|(Continuous|Discrete) Entropy Coeff)",
-        r"Policy/(KL|Clip Fraction|Explained Variance|Updates per Step)",
+        r"Policy/(KL|Clip Fraction|Explained Variance|Updates per Step|Epochs|Gamma|Lambda|Novelty|Randomness)",
         r"Policy/(Extrinsic|Curiosity|Gail|GAIL|Rnd) .+",
         r"Self-play/.+",
         r"Teams/(Cumulative Reward|Score) -?\d+",

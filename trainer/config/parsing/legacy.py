@@ -142,8 +142,8 @@ def _nest(behavior: Mapping[Any, Any], default: Mapping[Any, Any], diagnostics: 
             # The releases that read this format ignored unknown keys.
             advice = diagnostics.advice(key, partial(_flat_advice, str(key)))
             diagnostics.warn(key, f"is not a setting, and is ignored. {advice}".rstrip(), [str(key)])
-    if "use_recurrent" in switched_on:
-        network["memory"] = memory
+    if "use_recurrent" in flat:
+        network["memory"] = memory if "use_recurrent" in switched_on else None
     if "use_curiosity" not in switched_on:
         del signals["curiosity"]
     overruled = [key for key in flat if key == "gamma" or (key == "use_curiosity" and key in switched_on)]

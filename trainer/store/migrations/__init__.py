@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
+from pydantic_core import to_jsonable_python
+
 from trainer.config.sections.base import Section
 from trainer.config.settings import (
     BehaviorSettings,
@@ -82,7 +84,7 @@ def _old_defaults(kind: type, version: int) -> dict[str, Any]:
 
 
 def _fill(stored: dict[str, Any], section: type[Section], version: int) -> None:
-    stored |= _old_defaults(section, version) | stored
+    stored |= to_jsonable_python(_old_defaults(section, version)) | stored
     for key, value in stored.items():
         if isinstance(value, dict) and (inner := section.section_under(key, stored)):
             _fill(value, inner, version)
