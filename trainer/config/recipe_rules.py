@@ -126,7 +126,8 @@ def _replay(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any])
         # Learning from the first moments alone would commit all agents at once to whatever those reward.
         "buffer_init_steps": min(max(10_000, 1000 * facts.agents), block.max_steps // 10),
         "save_replay_buffer": True,
-        "steps_per_update": 32,
+        # However fast the game is, even a short run needs some thousands of gradient steps.
+        "steps_per_update": min(max(block.max_steps // 6000, 8), 16),
         "extra_updates": "steps_per_update" not in written["hyperparameters"],
         "learning_rate": 0.002 if all(map(_is_plain_vector, facts.spec.observation_specs)) else 0.0003,
         "learning_rate_schedule": "linear",
