@@ -98,3 +98,11 @@ def test_it_learns_with_a_flat_critic():
     Loop(game, learner).train(2500)
     assert not [name for name in learner.state() if name.startswith("q.0.body.layers")]
     assert game.mark > 0.9
+
+
+def test_no_target_exceeds_what_the_rewards_so_far_allow():
+    learner = sac(normalize_returns=True)
+    learner.replay.add(Loop(Cue(CONTINUOUS, delay=4, paid=7), learner).gather())
+    sample = learner._sample(0.5, np.random.default_rng(0))
+    targets = learner._target("extrinsic", sample, torch.full((32,), 1000.0))
+    assert set(targets[~sample.columns["final"][sample.then]].tolist()) == {0.5 * 7}

@@ -80,7 +80,9 @@ class SacHyperparameters(Section):
     extra_updates: bool = setting(False, "Take further gradient steps while the learner would wait for the games.")
     save_replay_buffer: bool = setting(False, "Store the replay buffer with checkpoints.")
     init_entcoef: float = setting(1.0, "The entropy temperature at the start.", gt=0)
-    normalize_returns: bool = setting(False, "Divide the game's rewards by the typical size of its returns.")
+    normalize_returns: bool = setting(
+        False, "Divide the game's rewards by the typical size of its returns, and cap values at the highest possible."
+    )
     noise_span: int = setting(1, "Decisions over which exploration keeps its direction; 1 draws afresh.", ge=1)
     n_step: int = setting(
         1, "Rewards that each target adds up. It is 1 with memory or other reward signals.", ge=1, le=64

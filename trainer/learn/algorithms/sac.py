@@ -49,6 +49,7 @@ class Sample(NamedTuple):
     then: Rows  # the row after each, or up to `n_step` rows after it
     rewards: Tensor  # [steps]: the discounted sum of the game's rewards between the two
     discounts: Tensor  # [steps]: gamma to the power of the number of those rewards
+    highest_value: float  # that any row can have, in the game's units
     sequences: Sequences | None
 
 
@@ -198,8 +199,8 @@ class Sac(Learner):
 
         columns = {name: column(name) for name in _SAMPLED_COLUMNS}
         observations = [float_tensor(column(f"observations.{k}")) for k in range(len(self.spec.sensors))]
-        discounts = to_device(gamma**distances, self.device)
-        return Sample(columns, observations, now, then, to_device(rewards, self.device), discounts, sequences)
+        summed, discounts = (to_device(values, self.device) for values in (rewards, gamma**distances))
+        return Sample(columns, observations, now, then, summed, discounts, self.replay.highest_value(gamma), sequences)
 
     def _steps(self, sample: Sample) -> Steps:
         now, columns = sample.now, sample.columns
@@ -258,7 +259,11 @@ class Sac(Learner):
         settings, goes_on = self.rewarded[name], ~sample.columns["final"][sample.then]
         if signal := self.signals.get(name):
             return signal.reward(self._steps(sample)) + settings.gamma * (goes_on | signal.non_episodic) * next_value
-        return settings.strength / self.reward_scale * sample.rewards + sample.discounts * goes_on * next_value
+        scale = settings.strength / self.reward_scale
+        if self.config.normalize_returns and scale > 0:
+            # With a long horizon an overestimate fades slowly, and until then the agent shuns a goal that ends play.
+            next_value = next_value.clamp(max=scale * sample.highest_value)
+        return scale * sample.rewards + sample.discounts * goes_on * next_value
 
     def _sample_action(self, obs: list[Tensor], sample: Sample, rows: Rows, noise: Tensor) -> SampledAction:
         heads = self.actor.heads(_features(self.actor.features, obs, sample, rows))

@@ -17,6 +17,8 @@ class ReplayBuffer:
         self.columns: dict[str, np.ndarray] = {}
         self.written = 0
         self._starts = np.zeros(0, np.int64)
+        # The highest rewards so far, and at least 0: in mid-episode, and for a step that terminates one.
+        self._best_midway = self._best_last = 0.0
 
     def __len__(self) -> int:
         return len(self._starts)
@@ -45,6 +47,10 @@ class ReplayBuffer:
         newest = np.searchsorted(self._starts, self.written % self.capacity) - 1
         return sequences_from(self._starts[(newest - ages) % len(self)], self._following, steps + 1)
 
+    def highest_value(self, gamma: float) -> float:
+        """Returns a bound on the discounted return from any state, given the rewards so far."""
+        return self._best_midway / max(1 - gamma, 1e-6) + self._best_last
+
     def _following(self, rows: np.ndarray) -> np.ndarray:
         ahead = self.columns["ahead"][rows]
         return np.where(ahead > 0, (rows + ahead) % self.capacity, NO_ROW)
@@ -58,6 +64,9 @@ class ReplayBuffer:
             self._write(state)
 
     def _write(self, new: Weights) -> None:
+        is_last = new["final"][np.arange(len(new["ahead"])) + new["ahead"]]
+        self._best_midway = float(new["reward"][~is_last].max(initial=self._best_midway))
+        self._best_last = float(new["reward"][is_last].max(initial=self._best_last))
         count = min(self.capacity, len(new["reward"]))
         rows = (self.written + np.arange(count)) % self.capacity
         for name, values in new.items():
