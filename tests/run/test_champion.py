@@ -57,7 +57,8 @@ def test_exporting_the_best_of_a_live_run_leaves_its_file_at_the_step_that_the_r
     workspace.trainer("export", "run", "--best").succeeds()
 
     def named_step():
-        return workspace.trainer("status", "run", "--json").json()["behaviors"]["Duel"]["champion"]["step"]
+        champion = workspace.trainer("status", "run", "--json").json()["behaviors"]["Duel"]["champion"]
+        return champion and champion["step"]  # The status names it a moment after its file exists.
 
     assert eventually(lambda: origin_of(best_file(workspace)).step == named_step())
     trainer.stop()
