@@ -75,18 +75,6 @@ def test_a_target_adds_up_the_rewards_of_n_steps_and_stops_at_an_episodes_end():
     }
 
 
-@pytest.mark.parametrize(("recency", "share"), [(0, 1 / 8), (2, 1 / 2)])
-def test_recency_favours_the_newest_rows_also_after_the_ring_has_wrapped(recency, share):
-    learner = sac(buffer_size=8 * 320)
-    loop = Loop(Cue(CONTINUOUS), learner)
-    for age in reversed(range(11)):
-        rollout = loop.gather()
-        rollout.reward[:] = age
-        learner.replay.add(rollout)
-    rows = learner.replay.sample(4000, 1, recency, np.random.default_rng(0))[:, 0]
-    assert np.mean(learner.replay.columns["reward"][rows] == 0) == pytest.approx(share, abs=0.03)
-
-
 def test_the_policy_takes_one_step_for_several_of_the_critics():
     learner = sac(policy_delay=2)
     Loop(Cue(CONTINUOUS), learner).train(160)

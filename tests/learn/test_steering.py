@@ -58,7 +58,7 @@ def played(game, rows=8000):
 
 def after(game, rows=8000):
     schedule = Schedule(behavior_settings(max_steps=1000, hyperparameters=STEERED))
-    schedule.steering.observe_play(played(game, rows)[1])
+    schedule.observe_play(played(game, rows)[1])
     return schedule
 
 
@@ -67,8 +67,35 @@ def test_the_horizon_is_two_episodes_within_limits(length, gamma):
     assert after(Walk(length, never), 32 * length + 50).hyperparameters(0, 1).gamma == pytest.approx(gamma)
 
 
-def test_a_game_without_episodes_keeps_the_setting():
-    assert after(Walk(10**6, never)).hyperparameters(0, 1).gamma is None
+def test_a_game_without_episodes_has_the_shortest_horizon():
+    assert after(Walk(10**6, never)).hyperparameters(0, 1).gamma == pytest.approx(0.99)
+
+
+class Sloped(Walk):
+    """Pays noise, and `gain` more after an episode's first 100 steps."""
+
+    def __init__(self, gain):
+        super().__init__(500, always)
+        self.gain, self.clock = gain, 0
+
+    def advance(self, choice):
+        self.clock = self.clock % 500 + 1
+        return super().advance(choice) + self.gain * (self.clock > 100)
+
+
+def rare_prize(rng, agents):
+    return 100.0 * (rng.random(agents) < 0.003)
+
+
+@pytest.mark.parametrize(
+    ("game", "gamma"),
+    [(Sloped(1.0), 0.99), (Sloped(0.0), 0.999), (Sloped(-1.0), 0.999), (Walk(500, rare_prize), 0.999)],
+)
+def test_the_horizon_is_short_only_where_later_rewards_beat_the_opening_ones(game, gamma):
+    schedule, rollout = after(Walk(500, never), 17_000), played(game, 17_000)[1]
+    for _ in range(8):
+        schedule.observe_play(rollout)
+    assert schedule.hyperparameters(0, 1).gamma == pytest.approx(gamma, abs=2e-4)
 
 
 def test_novelty_is_paid_only_while_rewards_are_not_found_and_never_at_the_end():

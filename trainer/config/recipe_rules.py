@@ -132,9 +132,9 @@ def _replay(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any])
         "learning_rate": 0.002 if all(map(_is_plain_vector, facts.spec.observation_specs)) else 0.0003,
         "learning_rate_schedule": "linear",
         "tau": 0.02,
-        "init_entcoef": 0.02,
+        # A colder start commits a body to the first gait that pays, such as sliding on its back.
+        "init_entcoef": 0.2,
         "n_step": 3,
-        "recency": 2,
         "policy_delay": 2,
         "flat_critic": True,
     }
@@ -223,6 +223,9 @@ def _exploration(block: BehaviorSettings, facts: SceneFacts, written: dict[str, 
         # settles them. On a continuous action it would drive the deviation to zero.
         values |= {"beta": 0.04, "beta_end": -0.02}
         reason += ", and in the end settles on its best moves"
+    if _has_rivals(block, facts):
+        values["contempt"] = 0.85
+        reason += ". If its first games end by the clock, it learns to press for a win"
     if _has_only_game_rewards(block) and written["hyperparameters"].get("normalize_returns", True):
         values["novelty"] = 0.03
         reason += ". Until it finds rewards, it seeks what it has seldom seen"

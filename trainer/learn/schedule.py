@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from trainer.config.schedules import EPSILON_END, LEARNING_RATE_END, scheduled
 from trainer.config.settings import BehaviorSettings, OnPolicyHyperparameters
+from trainer.experience import Rollout
+from trainer.learn.contempt import Contempt
 from trainer.learn.gentle_start import GentleStart
 from trainer.learn.steering import Steering
 
@@ -28,6 +30,7 @@ class Hyperparameters(NamedTuple):
     log_barrier: float = 0.0
     magnet: float = 0.0
     novelty: float = 0.0
+    step_cost: float = 0.0  # that contempt adds, in the game's units
 
 
 @dataclass
@@ -37,6 +40,7 @@ class Schedule:
     # For a run that ends early: the steps between which the rest of the schedule is run through.
     wind_down: tuple[int, int] | None = None
     steering: Steering = field(default_factory=Steering)
+    contempt: Contempt = field(default_factory=Contempt)
 
     @property
     def last_step(self) -> int:
@@ -62,16 +66,27 @@ class Schedule:
             end = magnet.strength if magnet.strength_end is None else magnet.strength_end
             values = values._replace(magnet=scheduled("linear", magnet.strength, end, step, last))
         beta = scheduled(given.beta_schedule, given.beta, given.beta_end, step, last)
-        gamma = values.gamma or self.settings.gamma
+        fixed_gamma = None if "gamma" in given.steered else self.settings.gamma
         if "learning_rate" in given.steered:
             values = values._replace(learning_rate=values.learning_rate * self.steering.rate_share)
         return values._replace(
             epsilon=scheduled(given.epsilon_schedule, given.epsilon, EPSILON_END, step, last),
-            lambd=self.steering.lambd(given.lambd, gamma) if "lambd" in given.steered else None,
+            lambd=self.steering.lambd(given.lambd, fixed_gamma) if "lambd" in given.steered else None,
             beta=self.steering.beta(beta) if "beta" in given.steered else beta,
             log_barrier=scheduled(given.beta_schedule, given.log_barrier, given.log_barrier / 10, step, last),
             novelty=given.novelty * self.steering.novelty_share(values.remaining),
+            step_cost=self.contempt.step_cost(given.contempt, values.gamma or self.settings.gamma),
         )
+
+    def observe_play(self, rollout: Rollout) -> None:
+        """Takes the measurements that the settings ask for."""
+        given = self.settings.hyperparameters
+        on_policy = given if isinstance(given, OnPolicyHyperparameters) else None
+        if given.steered or (on_policy and on_policy.novelty):
+            self.steering.observe_play(rollout)
+        # The draws of a policy that comes from another run say nothing of how beginners play.
+        if on_policy and on_policy.contempt and self.gentle_start is None:
+            self.contempt.observe_play(rollout)
 
     def _position(self, step: int) -> int:
         """Returns how far the schedule has come, in steps up to max_steps. A wind-down speeds it up."""
@@ -93,12 +108,13 @@ class Schedule:
             "gentle_start": self.gentle_start,
             "wind_down": self.wind_down,
             "steering": asdict(self.steering),
+            "contempt": asdict(self.contempt),
         }
 
     @classmethod
     def restored(cls, settings: BehaviorSettings, state: Mapping[str, Any]) -> "Schedule":
         """An early end holds on a resume, unless max_steps has been raised or now comes sooner."""
-        schedule = cls(settings, steering=Steering(**state["steering"]))
+        schedule = cls(settings, steering=Steering(**state["steering"]), contempt=Contempt(**state["contempt"]))
         if state["gentle_start"]:
             schedule.gentle_start = GentleStart(*state["gentle_start"])
         if state["wind_down"] and state["wind_down"][1] <= settings.max_steps <= state["max_steps"]:

@@ -1,6 +1,6 @@
 """Has hyperparameters follow what a run measures. It holds no tensor, and checkpoints store all of it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import exp
 
@@ -25,6 +25,9 @@ _PROPORTIONAL_GAIN, _INTEGRAL_GAIN = 5.0, 1.0
 
 _LAMBDA_CUT = 0.25
 _SHORTEST_HORIZON, _LONGEST_HORIZON = 100, 1000  # in decisions
+# The horizon falls to the shortest as later rewards come to exceed the opening ones by this many standard deviations.
+# A rare prize alone stays below the first figure.
+_LEAST_LEAD, _FULL_LEAD = 0.1, 0.3
 
 # Novelty is no longer paid once this share of the episodes have found a reward.
 _FOUND_ENOUGH = 0.6
@@ -45,7 +48,11 @@ class Steering:
     finds: float = 0.0  # such rewards at any step, or episodes that ended early, whichever are more
     episodes: float = 0.0
     episode_steps: float = 0.0  # of those episodes
+    # Of the rewards in mid-episode, within the shortest horizon of the start and after it: count, sum, sum of squares.
+    opening: Sequence[float] = (0.0, 0.0, 0.0)
+    later: Sequence[float] = (0.0, 0.0, 0.0)
 
+    haste: float = 0.0  # how far the horizon has fallen from two episodes to the shortest, from 0 to 1
     most_found: float = 0.0  # the highest number of finds for each episode so far
     rate_share: float = _FIRST_RATE_SHARE
     beta_share: float = 1.0  # the controller's integral
@@ -72,6 +79,23 @@ class Steering:
         chances = self.episodes + _ASSUMED_EPISODES + self.steps / _STEPS_PER_ASSUMED_EPISODE
         self.most_found = max(self.most_found, self.finds / chances)
 
+        is_later = rollout.step_index[steps] >= _SHORTEST_HORIZON
+        self.opening = _with_rewards(self.opening, kept, rewards[~is_later & ~is_last])
+        self.later = _with_rewards(self.later, kept, rewards[is_later & ~is_last])
+        wanted = _within((self._later_lead - _LEAST_LEAD) / (_FULL_LEAD - _LEAST_LEAD), 0.0, 1.0)
+        self.haste = kept * self.haste + (1 - kept) * wanted
+
+    @property
+    def _later_lead(self) -> float:
+        """By how much later rewards exceed the opening ones, in standard deviations of all of them."""
+        if min(self.opening[0], self.later[0]) < _SHORTEST_HORIZON:
+            return 0.0
+        count, total, squares = np.add(self.opening, self.later)
+        deviation = max(0.0, squares / count - (total / count) ** 2) ** 0.5
+        lead = self.later[1] / self.later[0] - self.opening[1] / self.opening[0]
+        # The second term keeps rounding errors in a constant reward from counting as a lead.
+        return float(lead / (deviation + 1e-4 * abs(total / count) + 1e-30))
+
     def observe_update(self, stats: Mapping[str, float], remaining: float) -> None:
         """Takes an update's statistics, and the share of the run that was still to come."""
         if stats.get(KL):
@@ -86,12 +110,13 @@ class Steering:
         """Returns the entropy to aim at, as a share of random play's. It stays high for most of the run."""
         return float((1 - self._density / 2) * remaining ** (1 / 3))
 
-    def lambd(self, highest: float, gamma: float) -> float:
+    def lambd(self, highest: float, fixed_gamma: float | None) -> float:
         """Returns a lower lambda where most decisions are paid at once, since later rewards then add mostly noise.
 
         That holds only for a short horizon. A critic that must see far needs long traces to learn from.
         """
-        shortness = min(1.0, _SHORTEST_HORIZON * (1 - gamma))
+        reach = 1 / self._two_episodes if fixed_gamma is None else 1 - fixed_gamma
+        shortness = min(1.0, _SHORTEST_HORIZON * reach)
         return highest * (1 - _LAMBDA_CUT * self._density * shortness**2)
 
     @property
@@ -103,15 +128,27 @@ class Steering:
         share = _within(self.beta_share + _PROPORTIONAL_GAIN * self.randomness_gap, 0.0, 1.0)
         return min(scheduled, share * scheduled)
 
-    def gamma(self) -> float | None:
-        """Returns 1 - 1 / horizon, for a horizon of two episodes. None if no episode has ended."""
-        if not self.episodes:
-            return None
-        return 1 - 1 / _within(2 * self.episode_steps / self.episodes, _SHORTEST_HORIZON, _LONGEST_HORIZON)
+    def gamma(self) -> float:
+        """Returns 1 - 1 / horizon. The horizon is two episodes, unless rewards only get better as an episode goes on.
+
+        An agent that is short-sighted takes what it can at the start, and earns less later. One that earns more later
+        gives nothing up, and a short horizon then makes its values easier to learn.
+        """
+        return float(1 - 1 / (self._two_episodes ** (1 - self.haste) * _SHORTEST_HORIZON**self.haste))
+
+    @property
+    def _two_episodes(self) -> float:
+        length = self.episode_steps / self.episodes if self.episodes else 0.0
+        return _within(2 * length, _SHORTEST_HORIZON, _LONGEST_HORIZON)
 
     def novelty_share(self, remaining: float) -> float:
         """Returns how much of the reward for novelty is paid. The last quarter of a run has only the game's own."""
         return _within(1 - self.most_found / _FOUND_ENOUGH, 0.0, 1.0) * _within(2 * remaining - 0.5, 0.0, 1.0)
+
+
+def _with_rewards(sums: Sequence[float], kept: float, rewards: np.ndarray) -> list[float]:
+    """Fades a count, a sum and a sum of squares to the share `kept`, and adds these rewards to them."""
+    return [kept * old + float((rewards.astype(np.float64) ** power).sum()) for power, old in enumerate(sums)]
 
 
 def _within(value: float, lowest: float, highest: float) -> float:

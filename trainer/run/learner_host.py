@@ -175,7 +175,7 @@ class LearnerHost:
         """Queues an update on the rollouts so far."""
         rollouts = [message.rollout for message in self._messages]
         for rollout in rollouts:
-            self.schedule.steering.observe_play(rollout)
+            self.schedule.observe_play(rollout)
         hyperparameters = self.schedule.hyperparameters(self._buffer_start(), sum(each.steps for each in rollouts))
         self._hyperparameters = hyperparameters._replace(has_spare_time=self._has_spare_time)
         self._began, self._progress, self._update_step, self._messages = None, 0.0, self.step, []

@@ -14,6 +14,7 @@ _TRAINERS = "|".join(
         r"Losses/Teacher KL",
         r"Policy/(Entropy|Lag|Learning Rate|Epsilon|Beta|Magnet KL|(Continuous|Discrete) Entropy Coeff)",
         r"Policy/(KL|Clip Fraction|Explained Variance|Updates per Step|Epochs|Gamma|Lambda|Novelty|Randomness)",
+        r"Policy/Step Cost",
         r"Policy/(Extrinsic|Curiosity|Gail|GAIL|Rnd) .+",
         r"Self-play/.+",
         r"Teams/(Cumulative Reward|Score) -?\d+",

@@ -61,6 +61,9 @@ class OnPolicyHyperparameters(Section):
     novelty: float = setting(
         0.0, "Pay for unusual observations, in the units of a return, until the game's own reward is found.", ge=0
     )
+    contempt: float = setting(
+        0.0, "If the first games are mostly drawn by the clock, waiting costs this share of a loss.", ge=0, lt=1
+    )
     steered: tuple[Literal["learning_rate", "beta", "lambd", "gamma"], ...] = setting(
         (), "The keys that follow what the run measures. See recipe.md."
     )
@@ -87,7 +90,6 @@ class SacHyperparameters(Section):
     n_step: int = setting(
         1, "Rewards that each target adds up. It is 1 with memory or other reward signals.", ge=1, le=64
     )
-    recency: float = setting(0.0, "Replay new rows more often. At 2, half of a batch is from the newest eighth.", ge=0)
     policy_delay: int = setting(1, "Gradient steps of the critics for each one of the policy.", ge=1)
     flat_critic: bool = setting(
         False, "Give the critics only the two layers that read continuous actions. Ignored with memory or goals."

@@ -16,6 +16,7 @@ from trainer.config.settings import OnPolicyHyperparameters
 from trainer.experience import Rollout
 from trainer.learn.advantages import correct_for_lag, explained_variance, standardized
 from trainer.learn.algorithms.critics import Valuation, ValueModel
+from trainer.learn.contempt import charged
 from trainer.learn.data.minibatches import Batch, normalized, to_device
 from trainer.learn.data.on_policy_buffer import OnPolicyBuffer
 from trainer.learn.learner import Learner, OnProgress
@@ -82,10 +83,11 @@ class Ppo(Learner):
         config, rate = self.config, hyperparameters.learning_rate
         self.record_stats({"Policy/Epsilon": hyperparameters.epsilon, "Policy/Beta": hyperparameters.beta})
         self.record_stats({"Policy/Learning Rate": rate * hyperparameters.policy_share})
+        self.record_stats({"Policy/Step Cost": hyperparameters.step_cost})
 
         # The passes without gradients take about a third of an epoch.
         prepared = 1 / (1 + 3 * config.num_epoch)
-        buffer = self.normalized_buffer(rollout)
+        buffer = self.normalized_buffer(charged(rollout, hyperparameters.step_cost))
         passes = Passes(buffer, self.parts, config.batch_size, on_progress)
         valuation = self.evaluate(passes.reporting(0.0, prepared / 2), hyperparameters, rng)
         terms = self.loss_terms(passes.reporting(prepared / 2, prepared), valuation, hyperparameters)

@@ -175,7 +175,7 @@ class Sac(Learner):
     def _sample(self, gamma: float, rng: np.random.Generator) -> Sample:
         # A learned reward is worked out from a step and the row right after it.
         reach = self.sequence_length if self.actor.memory or self.signals else self.config.n_step
-        laid_out = self.replay.sample(self.sequences_per_batch, reach, self.config.recency, rng)
+        laid_out = self.replay.sample(self.sequences_per_batch, reach, rng)
         filled, paid = laid_out != NO_ROW, self.replay.columns["reward"]
         now: Rows
         then: Rows

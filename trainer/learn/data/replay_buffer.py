@@ -38,14 +38,9 @@ class ReplayBuffer:
             }
         )
 
-    def sample(self, count: int, steps: int, recency: float, rng: np.random.Generator) -> np.ndarray:
-        """Returns [count, steps + 1]: sequences of steps, each with its last next observation. NO_ROW pads.
-
-        A sequence's age, as a share of the oldest one's, is u^(1 + recency) for a uniform u.
-        """
-        ages = (len(self) * rng.random(count) ** (1 + recency)).astype(np.int64)
-        newest = np.searchsorted(self._starts, self.written % self.capacity) - 1
-        return sequences_from(self._starts[(newest - ages) % len(self)], self._following, steps + 1)
+    def sample(self, count: int, steps: int, rng: np.random.Generator) -> np.ndarray:
+        """Returns [count, steps + 1]: sequences of steps, each with its last next observation. NO_ROW pads."""
+        return sequences_from(self._starts[rng.integers(len(self), size=count)], self._following, steps + 1)
 
     def highest_value(self, gamma: float) -> float:
         """Returns a bound on the discounted return from any state, given the rewards so far."""

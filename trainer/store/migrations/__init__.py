@@ -33,13 +33,12 @@ OLD_DEFAULTS: Mapping[int, Mapping[type, Mapping[str, Any]]] = {
     },
     2: {
         BehaviorSettings: {"board_order": "planes"},
-        OnPolicyHyperparameters: {"extra_updates": False, "novelty": 0.0, "steered": ()},
+        OnPolicyHyperparameters: {"extra_updates": False, "novelty": 0.0, "contempt": 0.0, "steered": ()},
         SacHyperparameters: {
             "extra_updates": False,
             "normalize_returns": False,
             "noise_span": 1,
             "n_step": 1,
-            "recency": 0.0,
             "policy_delay": 1,
             "flat_critic": False,
             "steered": (),

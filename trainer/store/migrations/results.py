@@ -22,7 +22,7 @@ def upgrade_results(body: dict[str, Any]) -> None:
     is_short = all(entry["step"] < entry["settings"]["max_steps"] for entry in entries.values())
     for name, entry in entries.items():
         entry["schedule"] = {"max_steps": entry["settings"]["max_steps"], "gentle_start": None, "wind_down": None}
-        entry["schedule"]["steering"] = {}
+        entry["schedule"] |= {"steering": {}, "contempt": {}}
         if old_referee and is_short and body["status"]["state"] == "finished":
             entry["schedule"]["wind_down"] = entry["step"], entry["step"]
         status = statuses[name] = {"verdict": None, "progress": None, "champion": None} | statuses[name]
