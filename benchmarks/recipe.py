@@ -78,7 +78,8 @@ OWN = {
         for units in ("plain", "small_rewards", "large_rewards", "large_observations")
     },
 }
-GAMES = OWN | PUBLIC | SLOW | HELD_OUT
+MAZE = "python:benchmarks.maze:make"
+GAMES = OWN | PUBLIC | SLOW | HELD_OUT | {"maze": Game(MAZE, 300_000, {}, ())}
 SETS = {"own": OWN, "public": PUBLIC, "slow": SLOW, "held-out": HELD_OUT}
 
 
@@ -113,6 +114,8 @@ def trial(name: str, seed: int, options: argparse.Namespace) -> float:
     else:
         rival = ["bot", "--games", 1000] if game.scene == "builtin:soccer" else ["random", "--games", 400]
         result = python(["-m", "trainer", "eval", run, *rival, *flags, "--env", *env])["pairs"][0]
+    if game.scene == MAZE:
+        result = {"score": result["mean_rewards"][0]}
     figure = result["marks"]["0"] if "marks" in result else result["score" if "score" in result else "exploitability"]
     print(f"{run}: {figure}, in {status['seconds']:.0f} s", flush=True)
     return float(figure)

@@ -6,7 +6,7 @@ import pytest
 
 from trainer.errors import TrainerError
 from trainer.games.__main__ import main
-from trainer.games.catalog import bot_for, make_game, write_launcher
+from trainer.games.catalog import make_game, write_launcher
 from trainer.unity.generated import unity_pb2 as wire
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -58,11 +58,6 @@ def test_a_missing_extra_is_named(monkeypatch, module, extra):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(TrainerError, match=rf"selfplay-trainer\[{extra}\]"):
         make_game(f"{extra}:anything", 0, None)
-
-
-def test_only_soccer_has_a_bot():
-    assert callable(bot_for("builtin:soccer"))
-    assert bot_for("openspiel:kuhn_poker") is None
 
 
 @pytest.mark.slow

@@ -132,7 +132,7 @@ class Workers:
 
     def send(self, command):
         if isinstance(command, messages.Push):
-            policy = command.source.build(PolicyContext(command.name, SPEC.action_spec, False, self.rng, None))
+            policy = command.source.build(PolicyContext(command.behavior, command.name, SPEC.action_spec, False, self.rng, None))
             self.runner.set_policy(command.name, policy)
         elif isinstance(command, messages.SetLineups):
             self.state.lineups.offer(command.offers)
@@ -159,11 +159,15 @@ class Workers:
         return [messages.Report(games=1, exchanges=16, payments=payments, lineups_in_use=in_use)]
 
 
+def strong_play(seen):
+    return np.ones(len(seen[0]))
+
+
 def tournament_in(game, settings=None):
     """Returns it with the strong player's and random play's policy names."""
     options = MatchOptions({}, ModelLoader("results", print), Observer(), Event(), games=1)
     tournament = Tournament(Workers(game), settings or Settings(), options)
-    strong = Contestant("strong", fixed=Script(lambda seen: np.ones((len(seen[0]), 1), int)))
+    strong = Contestant("strong", fixed=Script(__name__, "strong_play"))
     return tournament, *tournament.contestants.add(strong, Contestant("random"))
 
 

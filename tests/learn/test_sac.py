@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from tests.harness.loop import Loop, new_learner, scene
-from tests.harness.toys import Cue
+from tests.harness.toys import Cue, Toy
 from trainer.learn.schedule import Hyperparameters
 
 CONTINUOUS = scene((3,), continuous=1, branches=())
@@ -94,3 +94,26 @@ def test_no_target_exceeds_what_the_rewards_so_far_allow():
     sample = learner._sample(0.5, np.random.default_rng(0))
     targets = learner._target("extrinsic", sample, torch.full((32,), 1000.0))
     assert set(targets[~sample.columns["final"][sample.then]].tolist()) == {0.5 * 7}
+
+
+@pytest.mark.parametrize(("novelty", "lowest", "highest"), [(0.0, -0.1, 0.1), (0.5, 0.3, 3.0)])
+def test_novelty_makes_a_step_toward_a_remote_observation_worth_more(novelty, lowest, highest):
+    class Outskirts(Toy):
+        """Nothing pays. Agent 0 is told apart by its first value, and its episodes end far from all others."""
+
+        def begin(self):
+            pass
+
+        def view(self):
+            is_first = np.arange(self.agents) == 0
+            return [np.c_[is_first, self.rng.normal(size=self.agents) * np.where(is_first & (self.tick > 0), 50, 1)]]
+
+        def advance(self, choice):
+            return 0
+
+    spec = scene((2,), continuous=1, branches=())
+    learner = new_learner(spec, trainer_type="sac", hyperparameters={"novelty": novelty, "learning_rate": 0.01})
+    Loop(Outskirts(spec), learner).train(300)
+    critic, seen = learner.critics[0], torch.tensor([[1.0, 0.0], [0.0, 0.0]])
+    remote, usual = critic(critic.state([seen], None), torch.zeros(2, 1)).flatten().tolist()
+    assert lowest < remote - usual < highest

@@ -69,7 +69,7 @@ def set_parameter(parameter: str, value: float, as_json: bool, **where: Any) -> 
 @click.option("--share", type=float, default=0.1, show_default=True, help="Its share of the games; 0 unpins it.")
 @click.option("--behavior", default="", help="The behaviour that faces it, where several have self-play.")
 def pin(model: str, share: float, behavior: str, as_json: bool, **where: Any) -> None:
-    """Give a live run a fixed opponent: an .onnx file, RUN or RUN@STEP."""
+    """Give a live run a fixed opponent: an .onnx file, RUN, RUN@STEP, a .demo recording or python:MODULE:NAME."""
     # The trainer may have been started in another folder.
     if not where["address"] and os.path.exists(model):
         model = str(Path(model).absolute())

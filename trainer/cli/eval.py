@@ -22,7 +22,8 @@ GATE_FAILED = 3  # An error exits with 1, and a wrong command line with 2.
 def command(players: tuple[str, ...], fail_below: float | None, adapt: bool, as_json: bool, **flags: Any) -> None:
     """Play each pair of players in both seats.
 
-    A player is a run, RUN@STEP, RUN@best, an .onnx file, `random`, or the built-in game's `bot`.
+    A player is a run, RUN@STEP, RUN@best, an .onnx file, a .demo recording, python:MODULE:NAME, `random`, or the
+    built-in game's `bot`.
     """
     from trainer.jobs.eval import default_games, evaluate
 

@@ -58,7 +58,7 @@ recipe = click.option("--recipe", type=click.Choice(["auto"]), help="Have the tr
 results_dir = click.option("--results-dir", default="results", show_default=True, help="The folder that holds runs.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print only JSON on standard output.")
 allow_code = click.option(
-    "--allow-code", multiple=True, metavar="MODULE:FACTORY", help="Let a stored run import this encoder."
+    "--allow-code", multiple=True, metavar="MODULE:FACTORY", help="Let a stored run import this encoder or rival."
 )
 
 # Each flag's help and type, by the config section that it overrides.

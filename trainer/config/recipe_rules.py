@@ -53,7 +53,7 @@ def choices(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any])
         block = block.model_copy(update={"network_settings": network})
     algorithm = written.get("trainer_type") or _suited_algorithm(block, facts, written)
     if algorithm == "sac":
-        rules = [Choice({"trainer_type": "sac"}, _WHY_SAC), _replay(block, facts, written), _search(facts)]
+        rules = [Choice({"trainer_type": "sac"}, _WHY_SAC), _replay(block, facts, written), _search(block, facts, written)]
     else:
         rules = [_algorithm(algorithm), _updates(block, facts, written), _exploration(block, facts, written)]
     rules += [_network(block, facts, algorithm), _rewards(block), _league(block, facts, written)]
@@ -142,12 +142,14 @@ def _replay(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any])
     return Choice({"hyperparameters": values, "time_horizon": max(16, memory.sequence_length if memory else 0)}, reason)
 
 
-def _search(facts: SceneFacts) -> Choice:
+def _search(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any]) -> Choice:
     """Held noise finds a distant reward. Where none is needed it does harm, by throwing a body into odd postures."""
     if facts.is_guided:
         return Choice({"hyperparameters": {"noise_span": 1}}, "Rewards show the way from the start")
-    reason = "Its reward must first be found, so it keeps a direction while it explores"
-    return Choice({"hyperparameters": {"noise_span": 64}}, reason)
+    # It gets more than PPO does, since a replayed step is paid once for the several that its target spans.
+    values = {"noise_span": 64, "novelty": 0.1 if _can_pay_for_novelty(block, written) else 0.0}
+    reason = "Its reward must first be found, so it keeps a direction while it explores, and seeks new places"
+    return Choice({"hyperparameters": values}, reason)
 
 
 def _algorithm(algorithm: str) -> Choice:
@@ -226,10 +228,15 @@ def _exploration(block: BehaviorSettings, facts: SceneFacts, written: dict[str, 
     if _has_rivals(block, facts):
         values["contempt"] = 0.85
         reason += ". If its first games end by the clock, it learns to press for a win"
-    if _has_only_game_rewards(block) and written["hyperparameters"].get("normalize_returns", True):
+    if _can_pay_for_novelty(block, written):
         values["novelty"] = 0.03
         reason += ". Until it finds rewards, it seeks what it has seldom seen"
     return Choice({"hyperparameters": values}, reason)
+
+
+def _can_pay_for_novelty(block: BehaviorSettings, written: dict[str, Any]) -> bool:
+    """That pay is in the units of a normalised return."""
+    return _has_only_game_rewards(block) and bool(written["hyperparameters"].get("normalize_returns", True))
 
 
 def _has_only_game_rewards(block: BehaviorSettings) -> bool:
@@ -253,12 +260,12 @@ def _network(block: BehaviorSettings, facts: SceneFacts, algorithm: str) -> Choi
     values = {"hidden_units": width, "num_layers": 3 if is_small and not block.bluffing else 2, "normalize": True}
     reason = f"The agent sees {inputs:,} numbers"
     if sides:
-        values["vis_encode_type"] = _image_encoder(min(sides))
+        values["vis_encode_type"] = image_encoder(min(sides))
         reason += " and images"
     return Choice({"network_settings": values}, reason)
 
 
-def _image_encoder(shortest_side: int) -> str:
+def image_encoder(shortest_side: int) -> str:
     if shortest_side >= 20:
         return "simple"
     return "match3" if shortest_side >= 5 else "fully_connected"

@@ -8,6 +8,7 @@ from trainer.config.parsing.diagnostics import KeyPath, dotted
 from trainer.config.parsing.replaced_keys import REPLACEMENTS
 from trainer.config.sections.run import BUILD_SUFFIXES, PYTHON_GAMES
 from trainer.config.sections.scalars import shown
+from trainer.config.sections.self_play import script_of
 from trainer.config.settings import BehaviorSettings, CompletionCriteria, Settings
 
 _FEW_GAMES = 10
@@ -77,6 +78,8 @@ def _named_files(settings: Settings) -> Iterator[tuple[KeyPath, str, list[Path]]
             yield (*keys, "behavioral_cloning", "demo_path"), cloning.demo_path, [Path(cloning.demo_path)]
         if behavior.self_play:
             for index, opponent in enumerate(behavior.self_play.pinned):
+                if script_of(opponent.model) is not None:
+                    continue
                 run = opponent.model.rpartition("@")[0] or opponent.model
                 candidates = [Path(opponent.model), Path(run), results / run]
                 yield (*keys, "self_play", "pinned", index, "model"), opponent.model, candidates

@@ -1,25 +1,22 @@
 """Turns a name such as `builtin:soccer` into a game."""
 
-import importlib
 import importlib.util
 import inspect
 import os
 import re
 import shlex
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
 
-import numpy as np
 from mlagents_envs.base_env import BaseEnv
 
 from trainer.errors import TrainerError
 from trainer.filetypes import describe_file
-from trainer.games.soccer.bot import bot
 from trainer.games.soccer.env import Soccer
+from trainer.user_code import user_function, user_module
 
 SOCCER = "builtin:soccer"
+SOCCER_BOT = "python:trainer.games.soccer.bot:bot"
 
 
 def make_game(spec: str, seed: int, areas: int | None = None) -> BaseEnv:
@@ -41,7 +38,7 @@ def make_game(spec: str, seed: int, areas: int | None = None) -> BaseEnv:
         from trainer.games.pettingzoo.env import PettingZooGame
         from trainer.games.pettingzoo.registry import registered_game
 
-        return PettingZooGame(registered_game(name) if "/" in name else _import(name), seed, **sizes)
+        return PettingZooGame(registered_game(name) if "/" in name else user_module(name), seed, **sizes)
     if kind == "python" and name.count(":") == 1:
         module, factory = name.split(":")
         return _own_game(module, factory, {"seed": seed, **sizes})
@@ -49,11 +46,6 @@ def make_game(spec: str, seed: int, areas: int | None = None) -> BaseEnv:
         f'"{spec}" is not a game. '
         f"Use {SOCCER}, openspiel:GAME, pettingzoo:ID, pettingzoo:MODULE or python:MODULE:FACTORY."
     )
-
-
-def bot_for(spec: str) -> Callable[[list[np.ndarray]], np.ndarray] | None:
-    """Returns the game's scripted player, which maps observations to discrete actions, or None if it has none."""
-    return bot if spec == SOCCER else None
 
 
 def write_launcher(spec: str, path: Path) -> Path:
@@ -89,21 +81,8 @@ def _require_extra(module: str, extra: str) -> None:
         raise TrainerError(f'{extra} games need an extra. Run: pip install "selfplay-trainer[{extra}]"')
 
 
-def _import(name: str) -> ModuleType:
-    if os.getcwd() not in sys.path:
-        sys.path.insert(0, os.getcwd())
-    try:
-        return importlib.import_module(name)
-    except (ImportError, ValueError) as error:
-        raise TrainerError(
-            f'cannot import "{name}": {error}. Modules must be installed or lie in {os.getcwd()}.'
-        ) from error
-
-
 def _own_game(module: str, name: str, offered: dict[str, int]) -> BaseEnv:
-    factory = getattr(_import(module), name, None)
-    if not callable(factory):
-        raise TrainerError(f'module "{module}" has no function or class "{name}".')
+    factory = user_function(module, name)
     parameters = inspect.signature(factory).parameters
     if "areas" in parameters and parameters["areas"].default is inspect.Parameter.empty:
         offered = {"areas": 1} | offered

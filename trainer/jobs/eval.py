@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from ghost.lineup import SCRIPTED
+from trainer.config.sections.self_play import script_of
 from trainer.errors import TrainerError
 from trainer.export.action_probs import action_probs
-from trainer.games.catalog import SOCCER, bot_for
+from trainer.games.catalog import SOCCER, SOCCER_BOT
 from trainer.jobs.matches.conditions import describe_sampler, shared_conditions
 from trainer.jobs.matches.contestants import Contestant
 from trainer.jobs.matches.gate import FIRST_GAMES, play_gate
@@ -17,7 +18,8 @@ from trainer.jobs.matches.ranking import best_first, ranking
 from trainer.jobs.matches.session import warn_if_unrepeatable
 from trainer.jobs.matches.tournament import Tournament, open_tournament
 from trainer.jobs.options import MatchOptions
-from trainer.rollout.sources import RandomPlay, Script
+from trainer.models.rivals import open_script
+from trainer.rollout.sources import RandomPlay
 
 RANDOM, BOT = "random", "bot"
 
@@ -38,13 +40,17 @@ def evaluate(players: Sequence[str], adapt: bool, fail_below: float | None, opti
     if not players:
         raise TrainerError("name at least one player.")
     names = [*players, RANDOM] if len(players) == 1 else players
-    sources = {name: options.loader.open(name) for name in names if name not in (RANDOM, BOT)}
+    scripts = {name: open_script(name) for name in names if script_of(name) is not None}
+    sources = {name: options.loader.open(name) for name in names if name not in (RANDOM, BOT, *scripts)}
     settings, parameters = shared_conditions(sources.values(), options)
     warn_if_unrepeatable(settings, observer)
     game = settings.env_settings.env_path or ""
-    bot = bot_for(game)
-    if BOT in names and bot is None:
-        raise TrainerError(f"only {SOCCER} has a bot. Pass --env {SOCCER}, or write a run named bot as ./results/bot.")
+    if BOT in names:
+        if game != SOCCER:
+            raise TrainerError(
+                f"only {SOCCER} has a bot. Pass --env {SOCCER}, or write a run named bot as ./results/bot."
+            )
+        scripts[BOT] = open_script(SOCCER_BOT)
     if options.deterministic:
         observer.warn(
             "deterministic inference throws away a mixed strategy. Where bluffing or surprise matters, "
@@ -52,10 +58,7 @@ def evaluate(players: Sequence[str], adapt: bool, fail_below: float | None, opti
         )
         for source in sources.values():
             source.warn_if_always_sampling(observer.warn)
-    contestants = [
-        Contestant(name, sources.get(name), Script(bot) if bot and name == BOT else RandomPlay(), adapt)
-        for name in names
-    ]
+    contestants = [Contestant(name, sources.get(name), scripts.get(name, RandomPlay()), adapt) for name in names]
     with open_tournament(settings, parameters, options) as tournament:
         result: dict[str, Any]
         if fail_below is None:
@@ -73,7 +76,7 @@ def evaluate(players: Sequence[str], adapt: bool, fail_below: float | None, opti
     if options.stop.is_set():
         observer.warn("stopped early, so the table holds fewer games than were asked for.")
     elif game.startswith("openspiel:") and not adapt:
-        measured = [each for each in contestants if each.name in players]
+        measured = [each for each in contestants if each.name in players and each.name not in scripts]
         result["exploitability"] = {each.name: _exploitability(game, each, options.deterministic) for each in measured}
     return result
 

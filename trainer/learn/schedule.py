@@ -19,17 +19,17 @@ class Hyperparameters(NamedTuple):
     remaining: float = 1.0  # the share of the run that is still to come
     policy_share: float = 1.0  # of the learning rate, for the policy's own weights
     gamma: float | None = None  # for the game's own rewards, in place of the setting
+    novelty: float = 0.0  # the pay for it, in the units of a return
     cloning_rate: float | None = None  # None once behavioural cloning has ended
     # While another run's network is imitated: the share of that course still to come, before and after this update.
     teaching: tuple[float, float] | None = None
     has_spare_time: Callable[[], bool] = lambda: False  # whether a further gradient step would keep nothing waiting
-    # Only PPO and POCA read the rest: the clip range, lambda, the weights of three loss terms, and the pay for novelty.
+    # Only PPO and POCA read the rest: the clip range, lambda, the weights of three loss terms, and a cost of time.
     epsilon: float = 0.0
     lambd: float | None = None  # in place of the setting
     beta: float = 0.0
     log_barrier: float = 0.0
     magnet: float = 0.0
-    novelty: float = 0.0
     step_cost: float = 0.0  # that contempt adds, in the game's units
 
 
@@ -49,9 +49,11 @@ class Schedule:
     def hyperparameters(self, step: int, steps: int) -> Hyperparameters:
         """Returns those for an update on `steps` steps, which were gathered from `step` on."""
         given, last, step = self.settings.hyperparameters, self.settings.max_steps, self._position(step)
+        remaining = scheduled("linear", 1.0, 0.0, step, last)
         values = Hyperparameters(
             learning_rate=scheduled(given.learning_rate_schedule, given.learning_rate, LEARNING_RATE_END, step, last),
-            remaining=scheduled("linear", 1.0, 0.0, step, last),
+            remaining=remaining,
+            novelty=given.novelty * self.steering.novelty_share(remaining),
             gamma=self.steering.gamma() if "gamma" in given.steered else None,
             cloning_rate=self._cloning_rate(step),
         )
@@ -74,18 +76,16 @@ class Schedule:
             lambd=self.steering.lambd(given.lambd, fixed_gamma) if "lambd" in given.steered else None,
             beta=self.steering.beta(beta) if "beta" in given.steered else beta,
             log_barrier=scheduled(given.beta_schedule, given.log_barrier, given.log_barrier / 10, step, last),
-            novelty=given.novelty * self.steering.novelty_share(values.remaining),
             step_cost=self.contempt.step_cost(given.contempt, values.gamma or self.settings.gamma),
         )
 
     def observe_play(self, rollout: Rollout) -> None:
         """Takes the measurements that the settings ask for."""
         given = self.settings.hyperparameters
-        on_policy = given if isinstance(given, OnPolicyHyperparameters) else None
-        if given.steered or (on_policy and on_policy.novelty):
+        if given.steered or given.novelty:
             self.steering.observe_play(rollout)
         # The draws of a policy that comes from another run say nothing of how beginners play.
-        if on_policy and on_policy.contempt and self.gentle_start is None:
+        if isinstance(given, OnPolicyHyperparameters) and given.contempt and self.gentle_start is None:
             self.contempt.observe_play(rollout)
 
     def _position(self, step: int) -> int:

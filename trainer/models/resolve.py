@@ -1,4 +1,4 @@
-"""Models that a user names: an .onnx file, RUN, RUN@STEP or RUN@best."""
+"""Models that a user names: an .onnx file, RUN, RUN@STEP, RUN@best, or a .demo recording to be copied."""
 
 import os
 from collections.abc import Collection
@@ -12,7 +12,7 @@ from mlagents_envs.base_env import BehaviorSpec
 
 from trainer.errors import TrainerError
 from trainer.export.contract import ModelInfo, read_model, read_model_file
-from trainer.filetypes import MISSING, ONNX, UNKNOWN, describe_file
+from trainer.filetypes import DEMO, MISSING, ONNX, UNKNOWN, describe_file
 from trainer.models.stored_weights import Stored, StoredRun, champion, weights_in
 from trainer.rollout.adaptation import Adaptation
 from trainer.rollout.policies import UnityModelPolicy
@@ -21,6 +21,7 @@ from trainer.spec import StoredPolicy
 from trainer.store.checkpoints import Checkpoint, Warn, checkpoint_paths, find_checkpoint
 from trainer.store.folder import RunFolder
 from trainer.store.lookup import find_run, opening, shorten
+from trainer.unity.demo import demo_files
 
 BEST = "best"  # as in RUN@best
 _MOST_INPUTS = 2**25  # for one agent; trying out more would fill the memory
@@ -121,7 +122,8 @@ class ModelLoader:
 
     results_dir: str | Path
     warn: Warn
-    allow_code: Collection[str] = ()  # the encoders that a stored run may import, each as MODULE:FACTORY
+    allow_code: Collection[str] = ()  # what a stored run may import, each as MODULE:FACTORY
+    float_image_order: str = "auto"  # for recordings
 
     def open(self, name: str) -> ModelSource:
         with opening(name):
@@ -129,6 +131,10 @@ class ModelLoader:
             is_run = (Path(self.results_dir) / name / "run_logs").is_dir()
             if not is_run and (path.suffix.lower() == ".onnx" or describe_file(path) == ONNX):
                 return ModelSource(name, {"": _model_file(path)})
+            if not is_run and _is_recorded_play(path):
+                from trainer.models.cloning import cloned_model  # needs torch, which is slow to import
+
+                return ModelSource(name, {"": Model.of(cloned_model(path, self.float_image_order, self.warn), name)})
             if name.endswith(f"@{BEST}") and not is_run and not os.path.exists(path):
                 newest = find_checkpoint(find_run(name.removesuffix(f"@{BEST}"), self.results_dir), self.warn)
                 models = {each: best_model(newest, each, self.allow_code) for each in newest.manifest.behaviors}
@@ -222,6 +228,12 @@ def read_onnx(path: Path) -> tuple[bytes, ModelInfo]:
     if found == MISSING:
         raise TrainerError(f"{name} does not exist. Check the path.")
     raise TrainerError(f"{name} is not a readable ONNX model: it is {found}.")
+
+
+def _is_recorded_play(path: Path) -> bool:
+    if os.path.isdir(path):
+        return bool(demo_files(path)) and not os.path.isdir(path / "run_logs")
+    return path.suffix.lower() == ".demo" or describe_file(path) == DEMO
 
 
 def _model_file(path: Path, step: int | None = None) -> Model:

@@ -1,9 +1,6 @@
 """From a behaviour's sensors to one feature vector."""
 
-import importlib
-import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 import torch
 from mlagents_envs.base_env import ObservationSpec
@@ -15,6 +12,7 @@ from trainer.nets.board_layout import board_position
 from trainer.nets.image_encoders import BoardEncoder, ImageEncoder
 from trainer.nets.layers import HyperLayer, Segments, Stack, join_features, width_of
 from trainer.spec import NetworkSpec, is_goal, sensor_kind
+from trainer.user_code import user_function
 
 
 class ConcatenatedObs(list[Tensor]):
@@ -80,10 +78,8 @@ class OwnEncoder(nn.Module):
         super().__init__()
         name = network.encoder_factory or ""
         module, _, function = name.partition(":")
-        if str(Path.cwd()) not in sys.path:
-            sys.path.append(str(Path.cwd()))
         try:
-            factory = getattr(importlib.import_module(module), function)
+            factory = user_function(module, function)
             # Always in eval mode: dropout or batch statistics would make learning see another policy than the game.
             self.module: nn.Module = factory(tuple(sensors), **network.encoder_options).eval()
             with torch.no_grad():

@@ -1,6 +1,6 @@
-"""Everything that can choose actions: our networks, Unity models, chance and scripts."""
+"""Everything that can choose actions: our networks, Unity models and chance. Scripts are in scripts.py."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -78,13 +78,3 @@ class RandomPolicy:
     def act(self, observations: Sequence[np.ndarray], action_mask: np.ndarray, memory: np.ndarray) -> Decision:
         discrete = self.sampler.draw(np.zeros(action_mask.shape, np.float32), action_mask).discrete
         return Decision(self.rng.uniform(-1, 1, (len(action_mask), self.dimensions)), discrete, memory)
-
-
-class ScriptedPolicy:
-    memory_size = 0
-
-    def __init__(self, script: Callable[[list[np.ndarray]], np.ndarray]) -> None:
-        self.script = script
-
-    def act(self, observations: Sequence[np.ndarray], action_mask: np.ndarray, memory: np.ndarray) -> Decision:
-        return Decision(np.zeros((len(action_mask), 0), np.float32), self.script(list(observations)), memory)

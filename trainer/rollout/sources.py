@@ -2,19 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from mlagents_envs.base_env import ActionSpec
 
 from trainer.rollout.adaptation import Adaptation, AdaptedPolicy
-from trainer.rollout.policies import NetworkPolicy, Policy, RandomPolicy, ScriptedPolicy, UnityModelPolicy
+from trainer.rollout.policies import NetworkPolicy, Policy, RandomPolicy, UnityModelPolicy
+from trainer.rollout.scripts import ScriptedPolicy
 from trainer.spec import Weights
+from trainer.user_code import user_function
 
 
 class PolicyContext(NamedTuple):
     """What a worker offers to a source."""
 
+    behavior: str
     name: str
     actions: ActionSpec
     deterministic: bool
@@ -53,12 +56,17 @@ class OnnxModel:
 
 @dataclass(frozen=True)
 class Script:
-    """A function from one array [agents, ...] for each sensor to discrete actions [agents, branches]."""
+    """A Python function, by name, since each worker imports it for itself."""
 
-    act: Callable[[list[np.ndarray]], np.ndarray]
+    module: str
+    function: str
+
+    def load(self) -> Callable[..., Any]:
+        return user_function(self.module, self.function)
 
     def build(self, context: PolicyContext) -> Policy:
-        return ScriptedPolicy(self.act)
+        name = f"python:{self.module}:{self.function}"
+        return ScriptedPolicy(name, self.load(), context.behavior, context.actions, context.rng)
 
 
 @dataclass(frozen=True)

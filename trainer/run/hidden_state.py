@@ -39,7 +39,8 @@ def hides_motion(traces: Sequence[Trace], sensors: Sequence[slice]) -> bool:
         is_moving = np.ptp(change[:, sensor], axis=0) > 0
         if is_moving.any():
             # A sensor's own values may predict it best, since those of a wide one would drown them.
-            without_past, with_past = np.minimum(from_all[:, sensor], errors(sensor))[:, is_moving].mean(1)
+            best = np.minimum(from_all[:, sensor], errors(sensor)) if len(sensors) > 1 else from_all
+            without_past, with_past = best[:, is_moving].mean(1)
             if without_past - with_past > _EXPLAINED_BY_THE_PAST:
                 return True
     return False

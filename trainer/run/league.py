@@ -1,6 +1,7 @@
 """Says who plays: snapshots, pinned opponents, other learners, and the referee in its share of the games."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from mlagents_envs.base_env import BehaviorSpec
 
@@ -12,9 +13,10 @@ from trainer.config.settings import PinnedOpponent, SelfPlaySettings
 from trainer.errors import TrainerError
 from trainer.evaluation.referee import Referee
 from trainer.evaluation.wording import NO_ENDINGS
-from trainer.models.resolve import ModelLoader, ModelSource
+from trainer.models.resolve import ModelLoader
+from trainer.models.rivals import Rival, open_rival, players_for
 from trainer.rollout.agent_runner import SeatInPlay
-from trainer.rollout.sources import NetworkWeights, OnnxModel, PolicySource
+from trainer.rollout.sources import NetworkWeights, PolicySource
 from trainer.run.learner_host import LearnerHost
 from trainer.run.scoring import Scoring
 from trainer.spec import Weights
@@ -29,7 +31,7 @@ _ABSENT_DECISIONS = 5000
 # An episode this long, in decisions, may be one that never ends.
 _LONG_EPISODE = 200
 
-Pins = dict[tuple[str, str], tuple[ModelSource, float]]  # (the behaviour that faces it, its name) -> (model, share)
+Pins = dict[tuple[str, str], tuple[Rival, float]]  # (the behaviour that faces it, its name) -> (rival, share)
 
 
 def _rules(settings: SelfPlaySettings) -> Rules:
@@ -52,7 +54,7 @@ class League:
         self.controller, self.referee = GhostController(seed, scoring.win_rate), Referee(scoring.judge)
         self.refereed: list[Offer] = []  # the referee's lineups; the controller's get the rest of the games
         self.behavior_specs: dict[str, BehaviorSpec] = {}
-        self._open = loader.open
+        self._open = partial(open_rival, loader=loader)
         self._pins: Pins = {}
         self._configured: set[tuple[str, str]] = set()
         self._in_play: dict[Seat, SeatInPlay] = {}
@@ -168,18 +170,13 @@ class League:
         self._place(owners[0], model, source, share, self.controller.seats)
         self._pins[owners[0], model] = source, share
 
-    def _place(self, owner: str, name: str, source: ModelSource, share: float, seats: Sequence[Seat]) -> None:
+    def _place(self, owner: str, name: str, source: Rival, share: float, seats: Sequence[Seat]) -> None:
         own_teams = {seat.team for seat in seats if seat.behavior == owner}
-        rivals = list(dict.fromkeys(seat.behavior for seat in seats if own_teams - {seat.team}))
-        compatible = {
-            rival: model for rival in rivals if (model := source.compatible(rival, self.behavior_specs[rival]))
-        }
-        if rivals and not compatible:
-            raise source.mismatch(rivals[0], self.behavior_specs[rivals[0]])
-        for rival, model in compatible.items():
+        rivals = {seat.behavior: self.behavior_specs[seat.behavior] for seat in seats if own_teams - {seat.team}}
+        for rival, player in players_for(source, rivals).items():
             if (owner, name, rival) not in self._placed:
                 self._placed.add((owner, name, rival))
-                self.foreign[rival, f"pinned {name}"] = OnnxModel(model.data)
+                self.foreign[rival, f"pinned {name}"] = player
                 self.controller.add_member(rival, Member(f"pinned {name}", faces=owner), share)
 
     def absorb(self, report: Report) -> None:

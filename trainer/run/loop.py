@@ -45,7 +45,8 @@ class TrainingLoop:
         self.paused = False
         self._is_serial = settings.torch_settings.serial
         self.scoring = Scoring(settings, plan.checkpoint.manifest.scoring if plan.checkpoint else {}, observer)
-        loader = ModelLoader(settings.checkpoint_settings.results_dir, observer.warn, plan.launch.allow_code)
+        results_dir, image_order = settings.checkpoint_settings.results_dir, settings.env_settings.float_image_order
+        loader = ModelLoader(results_dir, observer.warn, plan.launch.allow_code, image_order)
         self.league = League(workers, self.scoring, plan.seed, loader)
         self.population = Population(plan, self.league, observer)
         self.refereeing = Refereeing(plan, self.population.main, self.league, observer)

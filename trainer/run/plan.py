@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from trainer.config.sections.self_play import script_of
 from trainer.config.settings import Settings
 from trainer.spec import StoredPolicy
 from trainer.store.checkpoints import Checkpoint
@@ -44,5 +45,8 @@ class RunPlan:
 
 
 def named_code(settings: Settings) -> frozenset[str]:
-    """The encoders that a config names. Writing one there is the user's consent to import it."""
-    return frozenset(factory for behavior in settings.behavior_blocks() for factory in behavior.encoder_factories())
+    """The encoders and scripts that a config names. Writing one there is the user's consent to import it."""
+    blocks = list(settings.behavior_blocks())
+    pinned = [pin.model for block in blocks if block.self_play for pin in block.self_play.pinned]
+    encoders = [factory for block in blocks for factory in block.encoder_factories()]
+    return frozenset([*encoders, *filter(None, map(script_of, pinned))])

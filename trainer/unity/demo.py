@@ -160,6 +160,12 @@ def _without_empty_sensors(spec: BehaviorSpec) -> BehaviorSpec:
     return BehaviorSpec([sensor for sensor in spec.observation_specs if all(sensor.shape)], spec.action_spec)
 
 
+def demo_files(path: Path) -> list[Path]:
+    """Returns the recordings in a folder, or else the path itself."""
+    # macOS writes a ._ file beside each file on some disks.
+    return sorted(file for file in path.glob("*.demo") if file.name[:2] != "._") if os.path.isdir(path) else [path]
+
+
 def load_demonstrations(
     path: Path,
     spec: BehaviorSpec,
@@ -169,10 +175,8 @@ def load_demonstrations(
     warn: Callable[[str], object] = lambda message: None,
 ) -> Transitions:
     """Returns the transitions of a file, or of all in a folder, checked against the scene and with its sensors."""
-    # macOS writes a ._ file beside each file on some disks.
-    files = sorted(file for file in path.glob("*.demo") if file.name[:2] != "._") if os.path.isdir(path) else [path]
     parts = []
-    for file in files:
+    for file in demo_files(path):
         demo = read_demo(file, float_order)
         # Old recordings do not mark goals, so only the shapes must agree.
         recorded, wanted = _without_empty_sensors(demo.spec), _without_empty_sensors(spec)

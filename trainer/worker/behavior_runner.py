@@ -37,7 +37,9 @@ class BehaviorRunner:
 
     def push(self, command: Push) -> None:
         actions = self.setup.behavior_spec.action_spec
-        context = PolicyContext(command.name, actions, self.setup.deterministic, self.rng, self._load_network)
+        context = PolicyContext(
+            self.setup.behavior, command.name, actions, self.setup.deterministic, self.rng, self._load_network
+        )
         number = self.agents.set_policy(command.name, command.source.build(context))
         self.retired.discard(command.name)
         if command.storage:

@@ -6,6 +6,8 @@ from trainer.config.sections.base import Section, derived, setting
 
 Schedule = Literal["linear", "constant"]
 
+_NOVELTY = "Pay for unusual observations, in the units of a return, until the game's own reward is found."
+
 
 class MagnetSettings(Section):
     """A KL pull toward a slowly moving copy of the policy, which damps cycling in self-play."""
@@ -58,9 +60,7 @@ class OnPolicyHyperparameters(Section):
     )
     max_grad_norm: float | None = setting(None, "Scales each gradient down to at most this norm.", gt=0)
     normalize_returns: bool = setting(False, "Divide the game's rewards by the typical size of its returns.")
-    novelty: float = setting(
-        0.0, "Pay for unusual observations, in the units of a return, until the game's own reward is found.", ge=0
-    )
+    novelty: float = setting(0.0, _NOVELTY, ge=0)
     contempt: float = setting(
         0.0, "If the first games are mostly drawn by the clock, waiting costs this share of a loss.", ge=0, lt=1
     )
@@ -87,6 +87,7 @@ class SacHyperparameters(Section):
         False, "Divide the game's rewards by the typical size of its returns, and cap values at the highest possible."
     )
     noise_span: int = setting(1, "Decisions over which exploration keeps its direction; 1 draws afresh.", ge=1)
+    novelty: float = setting(0.0, _NOVELTY, ge=0)
     n_step: int = setting(
         1, "Rewards that each target adds up. It is 1 with memory or other reward signals.", ge=1, le=64
     )

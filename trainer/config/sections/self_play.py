@@ -9,11 +9,18 @@ from pydantic import model_validator
 from trainer.config.sections.base import PathText, Section, derived, setting
 from trainer.config.sections.evaluation import DRAW_MARGIN, REFEREE_SHARE, RESULT, SHARE, Result
 
+SCRIPT_PREFIX = "python:"
+
+
+def script_of(rival: str) -> str | None:
+    """Returns MODULE:NAME if a rival's name is that of a script."""
+    return rival.removeprefix(SCRIPT_PREFIX) if rival.startswith(SCRIPT_PREFIX) else None
+
 
 class PinnedOpponent(Section):
-    """A finished model that always takes a share of the games."""
+    """A fixed rival that always takes a share of the games."""
 
-    model: PathText = setting(..., "An .onnx file, RUN or RUN@STEP.")
+    model: PathText = setting(..., "An .onnx file, RUN, RUN@STEP, a .demo recording or python:MODULE:NAME.")
     share: float = setting(0.1, "Share of the opponent draws that it gets.", ge=0, le=1)
 
 

@@ -22,6 +22,7 @@ from trainer.learn.learner import Learner, OnProgress
 from trainer.learn.moving_average import MovingAverage
 from trainer.learn.optimizer import Adam
 from trainer.learn.rewards.base import Steps
+from trainer.learn.rewards.novelty import novelty_within
 from trainer.learn.rewards.streams import REWARD_COUNTERS, replay_scale
 from trainer.learn.schedule import Hyperparameters
 from trainer.learn.setup import Setup
@@ -136,13 +137,17 @@ class Sac(Learner):
         rate = hyperparameters.learning_rate
         gamma = hyperparameters.gamma or self.settings.gamma
         self.record_stats({"Policy/Learning Rate": rate * hyperparameters.policy_share, "Policy/Gamma": gamma})
+        self.record_stats({"Policy/Novelty": hyperparameters.novelty})
         targets = MovingAverage(self.networks["target_q"], self.networks["q"])
         due = self._take_credit("owed", rollout.steps / self.config.steps_per_update)
         most = max(due, rollout.steps // _FEWEST_STEPS_PER_UPDATE) if self.config.extra_updates else due
         done = 0
         while done < due or (done < most and hyperparameters.has_spare_time()):
             on_progress(done / due if done < due else 1.0)
-            self._gradient_step(self._sample(gamma, rng), rate, rng)
+            sample = self._sample(gamma, rng)
+            if hyperparameters.novelty:
+                sample = self._with_novelty(sample, hyperparameters.novelty, gamma)
+            self._gradient_step(sample, rate, rng)
             targets.update(self.config.tau)
             self.clone_behavior(hyperparameters, rng, lambda: None)
             done += 1
@@ -201,6 +206,13 @@ class Sac(Learner):
         observations = [float_tensor(column(f"observations.{k}")) for k in range(len(self.spec.sensors))]
         summed, discounts = (to_device(values, self.device) for values in (rewards, gamma**distances))
         return Sample(columns, observations, now, then, summed, discounts, self.replay.highest_value(gamma), sequences)
+
+    def _with_novelty(self, sample: Sample, weight: float, gamma: float) -> Sample:
+        """Pays for where each step leads. `weight` is in the units of a return, and the sample is in the game's."""
+        outcomes = self.actor.normalizer([obs[sample.then] for obs in sample.observations])
+        paid = weight * self.reward_scale * novelty_within(outcomes)
+        highest_value = sample.highest_value + float(paid.max()) / max(1 - gamma, 1e-6)
+        return sample._replace(rewards=sample.rewards + paid, highest_value=highest_value)
 
     def _steps(self, sample: Sample) -> Steps:
         now, columns = sample.now, sample.columns

@@ -4,6 +4,8 @@ A step's share of the entropy of the visited states is estimated from the distan
 Abbeel 2021). That needs no network and no state, so it can be switched on or off at any update.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -16,24 +18,36 @@ _SAMPLE, _NEIGHBOURS = 256, 4  # neighbours are sought within a sample of the bu
 _IMAGE_SIDE = 8
 
 
-@torch.no_grad()
 def novelty_rewards(buffer: OnPolicyBuffer, rng: np.random.Generator) -> np.ndarray:
-    """Returns [steps]: log(1 + d), where d is the mean distance from a step's outcome to its nearest neighbours.
+    """Returns [steps]: the novelty of each step's outcome among those of the buffer."""
 
-    They are standardised. With a mean of zero, neither staying alive nor ending an episode pays.
-    """
+    def seen_in(rows: np.ndarray) -> list[Tensor]:
+        return gather(buffer.normalized, to_device(rows, buffer.device))
+
     outcomes = buffer.rollout.next[buffer.steps]
-    sample = _points(buffer, rng.permutation(outcomes)[:_SAMPLE])
-    distances = []
-    for start in range(0, len(outcomes), _SAMPLE):
-        to_all = torch.cdist(_points(buffer, outcomes[start : start + _SAMPLE]), sample)
-        distances.append(to_all.topk(min(_NEIGHBOURS, len(sample)), largest=False).values.mean(1))
-    rewards = torch.cat(distances).log1p().cpu().numpy()
-    return (rewards - rewards.mean()) / (rewards.std() + 1e-2)
+    sample = _points(seen_in(rng.permutation(outcomes)[:_SAMPLE]))
+    parts = (outcomes[start : start + _SAMPLE] for start in range(0, len(outcomes), _SAMPLE))
+    return _pay(torch.cat([_distances(_points(seen_in(part)), sample) for part in parts])).cpu().numpy()
 
 
-def _points(buffer: OnPolicyBuffer, rows: np.ndarray) -> Tensor:
-    """Returns [rows, values]: the normalised observations side by side, with each image shrunk to a few pixels."""
-    observations = gather(buffer.normalized, to_device(rows, buffer.device))
-    shrunk = (functional.adaptive_avg_pool2d(obs, _IMAGE_SIDE) if obs.dim() == 4 else obs for obs in observations)
+def novelty_within(normalized: Sequence[Tensor]) -> Tensor:
+    """Returns [rows]: the novelty of each row among the others, for a batch that was drawn at random."""
+    points = _points(normalized)
+    return _pay(_distances(points, points[:_SAMPLE]))
+
+
+def _pay(distances: Tensor) -> Tensor:
+    """Returns log(1 + d), standardised. With a mean of zero, neither staying alive nor ending an episode pays."""
+    rewards = distances.log1p()
+    return (rewards - rewards.mean()) / (rewards.std(correction=0) + 1e-2)
+
+
+def _distances(points: Tensor, sample: Tensor) -> Tensor:
+    """Returns [points]: the mean distance from each to its nearest neighbours in the sample."""
+    return torch.cdist(points, sample).topk(min(_NEIGHBOURS, len(sample)), largest=False).values.mean(1)
+
+
+def _points(normalized: Sequence[Tensor]) -> Tensor:
+    """Returns [rows, values]: the observations side by side, with each image shrunk to a few pixels."""
+    shrunk = (functional.adaptive_avg_pool2d(obs, _IMAGE_SIDE) if obs.dim() == 4 else obs for obs in normalized)
     return torch.cat([obs.flatten(1) for obs in shrunk], 1)

@@ -38,6 +38,7 @@ OLD_DEFAULTS: Mapping[int, Mapping[type, Mapping[str, Any]]] = {
             "extra_updates": False,
             "normalize_returns": False,
             "noise_span": 1,
+            "novelty": 0.0,
             "n_step": 1,
             "policy_delay": 1,
             "flat_critic": False,
