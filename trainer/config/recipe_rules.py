@@ -163,7 +163,9 @@ def _updates(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any]
     memory = block.network_settings.memory
     buffer_size, batch_size = _buffer_and_batch(block, facts, written["hyperparameters"])
     # Rows count only once their segment closes, so all agents' open segments must fit in one buffer.
-    horizon = min(max(buffer_size // facts.agents, 8), 64)
+    # An open segment also waits for the next update, and so goes stale. Against rivals lambda is lower, and needs less.
+    is_plain_match = _has_rivals(block, facts) and not (block.bluffing or block.board)
+    horizon = min(max(buffer_size // facts.agents, 8), 24 if is_plain_match else 64)
     if memory:
         horizon = max(horizon, memory.sequence_length)
     values = {
