@@ -61,7 +61,8 @@ class Sumo(BaseEnv):
 
         is_off = abs(self.position) > self.floor
         over = np.flatnonzero(is_off.any(0) | (self.age >= MAX_STEP))
-        rewards, is_timeout = (is_off[::-1].astype(np.float32) - is_off)[:, over], ~is_off.any(0)[over]
+        rewards = (is_off[::-1].astype(np.float32) - is_off)[:, over]
+        is_timeout = is_off[:, over].sum(0) == 0
         no_group, unpaid = np.zeros(len(over), np.int32), np.zeros(len(over), np.float32)
         self.ended = [
             TerminalSteps(

@@ -132,7 +132,8 @@ class Workers:
 
     def send(self, command):
         if isinstance(command, messages.Push):
-            policy = command.source.build(PolicyContext(command.behavior, command.name, SPEC.action_spec, False, self.rng, None))
+            context = PolicyContext(command.behavior, command.name, SPEC.action_spec, False, self.rng, None)
+            policy = command.source.build(context)
             self.runner.set_policy(command.name, policy)
         elif isinstance(command, messages.SetLineups):
             self.state.lineups.offer(command.offers)

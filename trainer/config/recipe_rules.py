@@ -53,7 +53,7 @@ def choices(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any])
         block = block.model_copy(update={"network_settings": network})
     algorithm = written.get("trainer_type") or _suited_algorithm(block, facts, written)
     if algorithm == "sac":
-        rules = [Choice({"trainer_type": "sac"}, _WHY_SAC), _replay(block, facts, written), _search(block, facts, written)]
+        rules = [_algorithm(algorithm), _replay(block, facts, written), _search(block, facts, written)]
     else:
         rules = [_algorithm(algorithm), _updates(block, facts, written), _exploration(block, facts, written)]
     rules += [_network(block, facts, algorithm), _rewards(block), _league(block, facts, written)]
@@ -153,6 +153,8 @@ def _search(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any])
 
 
 def _algorithm(algorithm: str) -> Choice:
+    if algorithm == "sac":
+        return Choice({"trainer_type": "sac"}, _WHY_SAC)
     values = {"trainer_type": algorithm, "hyperparameters": {"shared_critic": True}}
     if algorithm == "poca":
         return Choice(values, "Agents play in groups, so it works out who earned a group's reward")

@@ -66,6 +66,7 @@ class ScriptedPolicy:
     def _checked(self, answer: Any, agents: int) -> tuple[np.ndarray, np.ndarray]:
         """Returns the continuous actions [agents, dimensions] and the discrete ones [agents, branches]."""
         dimensions, branches = self.actions
+        parts: tuple[Any, Any]
         try:
             if isinstance(answer, ActionTuple):
                 parts = answer.continuous, answer.discrete
