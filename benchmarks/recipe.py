@@ -16,7 +16,7 @@ from ruamel.yaml import YAML
 from trainer.config.parsing.merge import merge
 from trainer.config.settings import BehaviorSettings
 
-TANKS = "python:benchmarks.slow_tanks:make"
+FAST_TANKS, SLOW_TANKS = "python:tanks:make", "python:benchmarks.slow_tanks:make"
 
 
 class Game(NamedTuple):
@@ -44,7 +44,7 @@ PUBLIC = {
 }
 SLOW = {
     "slow-volley": Game("volley", 750_000, {}, ("Slime.onnx",), step_ms=30),
-    "slow-tanks": Game(TANKS, 1_500_000, {}, ()),
+    "slow-tanks": Game(SLOW_TANKS, 1_500_000, {}, ()),
 }
 # No choice of the recipe may be made by these, so that they can show how it does on games that it has never met.
 HELD_OUT = {
@@ -64,6 +64,8 @@ OWN = {
     "gate": Game("gate", 100_000, {}, ("Gate.onnx",)),
     "tag": Game("tag", 60_000, {}, ("Hunter.onnx", "random")),
     "soccer": Game("builtin:soccer", 3_000_000, {}, ()),
+    "tanks": Game(FAST_TANKS, 3_000_000, {}, ()),
+    "kuhn-no-hint": Game("spiel:kuhn_poker", 2_000_000, {}, ("Player.onnx",)),
     "kuhn": Game("spiel:kuhn_poker", 2_000_000, {"bluffing": True}, ("Player.onnx",)),
     "leduc": Game("spiel:leduc_poker", 10_000_000, {"bluffing": True}, ("Player.onnx",)),
     "four": Game(
@@ -109,8 +111,10 @@ def trial(name: str, seed: int, options: argparse.Namespace) -> float:
     status = python(["-m", "trainer", "serve", f"{run}.yaml", "--run-id", run, "--force", *flags, "--env", *env])
     if game.judged:
         result = python([options.standin / "score.py", game.scene, *game.judged], folder=options.results_dir / run)
-    elif game.scene == TANKS:
-        result = {"score": python([options.standin.parent / "games/judge.py", f"{run}/Tank.onnx"])["mean"]}
+    elif game.scene in (FAST_TANKS, SLOW_TANKS):
+        result = python([options.standin.parent / "games/judge.py", f"{run}/Tank-best.onnx"])
+        print(f"{run}: {result}")
+        result["score"] = result["mean"]
     else:
         rival = ["bot", "--games", 1000] if game.scene == "builtin:soccer" else ["random", "--games", 400]
         result = python(["-m", "trainer", "eval", run, *rival, *flags, "--env", *env])["pairs"][0]
@@ -140,7 +144,7 @@ def main() -> None:
         trials = {name: [pool.submit(trial, name, seed, options) for seed in options.seeds] for name in names}
     for name, futures in trials.items():
         figures = [future.result() for future in futures]
-        worst = max(figures) if GAMES[name].written.get("bluffing") else min(figures)
+        worst = max(figures) if name.startswith(("kuhn", "leduc", "dice")) else min(figures)
         print(f"{name}: median {statistics.median(figures):.3f}, worst {worst:.3f}, by seed {figures}")
 
 

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ghost.lineup import LIVE, Lineup, Offer, Role, Seat
+from ghost.lineup import LIVE, PARTNER, Lineup, Offer, Role, Seat
 from ghost.matchmaking import joint_odds, opponent_odds
 from ghost.pool import Pool
 from ghost.snapshot import Ghost, Kind, Shapes
 
-_SNAPSHOT = "snapshot"  # among a seat's odds, it stands for the snapshot that the seat has drawn
+# A seat's odds name places in the pool, which last while the ghosts in them change. This one holds the seat's snapshot.
+_SNAPSHOT = "snapshot"
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,12 @@ class _League:
     rules: Rules
     pool: Pool
     shares: dict[Member, float] = field(default_factory=dict)
+    partner_share: float = 0.0  # of the games that the members leave
     finished: bool = False
+
+    def partners(self) -> dict[str, str]:
+        """Returns their names, by place."""
+        return {f"{PARTNER} {place}": ghost.name for place, ghost in enumerate(self.pool.of_kind(PARTNER))}
 
 
 class GhostController:
@@ -90,6 +96,10 @@ class GhostController:
                     pinned[member.name].add(behavior)
         return dict(sorted(pinned.items()))
 
+    def trained_against(self) -> set[str]:
+        """Returns the names of the members that have a share of the games."""
+        return {member.name for league in self._leagues.values() for member, share in league.shares.items() if share}
+
     def push(self, behavior: str, name: str, kind: Kind, step: int, weights: Mapping[str, np.ndarray]) -> None:
         """Adds a snapshot to the pool."""
         self._leagues[behavior].pool.push(name, kind, step, weights)
@@ -98,6 +108,11 @@ class GhostController:
 
     def add_member(self, behavior: str, member: Member, share: float) -> None:
         self._leagues[behavior].shares[member] = share
+
+    def share_with_partners(self, behavior: str, share: float) -> None:
+        if share != self._leagues[behavior].partner_share:
+            self._leagues[behavior].partner_share = share
+            self._publish()
 
     def meet(self, seats: list[Seat]) -> None:
         """Takes in seats that a game has shown."""
@@ -172,12 +187,15 @@ class GhostController:
         taken = sum(fixed.values())
         if taken >= 1:
             return {name: share / taken for name, share in fixed.items()}
-        return fixed | {LIVE: (1 - taken) * rules.latest_ratio, _SNAPSHOT: (1 - taken) * (1 - rules.latest_ratio)}
+        partners = league.partners()
+        fixed |= {place: (1 - taken) * league.partner_share / len(partners) for place in partners}
+        rest = max(0.0, 1 - sum(fixed.values()))
+        return fixed | {LIVE: rest * rules.latest_ratio, _SNAPSHOT: rest * (1 - rules.latest_ratio)}
 
     def _snapshot_for(self, seat: Seat) -> str:
         league = self._leagues[seat.behavior]
         if self._snapshots.get(seat, "") not in league.pool:
-            names = [ghost.name for ghost in league.pool]
+            names = [ghost.name for ghost in league.pool.snapshots()]
             win_rates = np.array([self._win_rate(seat.behavior, name) for name in names])
             odds = opponent_odds(league.rules.matchmaking, win_rates)
             self._snapshots[seat] = names[self._rng.choice(len(names), p=odds)]
@@ -190,7 +208,8 @@ class GhostController:
             is_other_learner = any(member.learns and member.name == name for member in league.shares)
             has_other_learner |= is_other_learner
             learns = is_other_learner or (name == LIVE and league.rules.learn_from_latest)
-            roles[seat] = Role(self._snapshot_for(seat) if name == _SNAPSHOT else name, learns)
+            policy = self._snapshot_for(seat) if name == _SNAPSHOT else league.partners().get(name, name)
+            roles[seat] = Role(policy, learns)
         for seat in (seat for seat in self.seats if seat.team == self.learning_team):
             # Another learner faces the main one frozen, or the main one would adapt and hide its weakness.
             newest = self.pool(seat.behavior).of_kind("recent")[-1]

@@ -2,10 +2,11 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 LIVE = "latest"
 SCRIPTED = "scripted"
+PARTNER: Final = "partner"  # Sparring partners come and go, so records name them all alike.
 # The referee's lineups count down from here, and the league's count up from 0.
 FIRST_REFEREED = -10
 

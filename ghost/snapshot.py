@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-Kind = Literal["recent", "old", "exploiter", "candidate"]
+Kind = Literal["recent", "old", "exploiter", "partner", "candidate"]
 Shapes = Mapping[str, tuple[int, ...]]
 
 

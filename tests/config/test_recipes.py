@@ -103,6 +103,11 @@ def test_the_flag_replaces_tuning_and_keeps_the_game_and_the_job(tmp_path):
     assert decide(loaded.settings.behaviors["A"], DUEL)[0] == decided(**kept)
 
 
+def test_a_self_play_block_leaves_to_the_recipe_every_key_that_it_does_not_set():
+    assert decided(self_play={"initial_elo": 1200}) == decided()
+    assert decided().self_play.partners > 0 == decided(self_play={"partners": 0}).self_play.partners
+
+
 def test_a_resume_keeps_the_keys_that_the_user_gave_before_and_leaves_the_rest_to_the_recipe():
     given = BehaviorSettings(recipe="auto", max_steps=1000, hyperparameters={"lambd": 0.5, "beta": 0.1})
     longer = continued(BehaviorSettings(recipe="auto", max_steps=10**7, hyperparameters={"beta": 0.5}), given)
@@ -182,7 +187,8 @@ ALONE = replace(DUEL, teams=1)
     ("facts", "written", "steered"),
     [
         (ALONE, {}, "learning_rate beta lambd gamma"),
-        (DUEL, {}, "learning_rate beta lambd"),
+        (DUEL, {}, "learning_rate beta lambd magnet"),
+        (DUEL, {"hyperparameters": {"magnet": {}}}, "learning_rate beta lambd"),
         (SOLO, {}, "gamma"),
         (SOLO, {"reward_signals": {"extrinsic": {"gamma": 0.99}}}, ""),
         (ALONE, {"hyperparameters": {"learning_rate": 0.1, "lambd": 0.5}}, "beta gamma"),

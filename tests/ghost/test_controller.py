@@ -131,3 +131,33 @@ def test_the_stored_state_holds_no_weights_and_restoring_it_makes_no_ghost():
     restored = GhostController(0, lambda behavior, name: 0.5)
     restored.restore(json.loads(json.dumps(controller.state())))
     assert (restored.learning_team, list(restored.ghosts())) == (1, [])
+
+
+def with_partners(count, share=0.5):
+    controller = league(latest_ratio=0.8)
+    for k in range(count):
+        controller.push("Toy", f"p{k}", "partner", k, weights(k))
+    controller.share_with_partners("Toy", share)
+    return controller
+
+
+def test_the_newest_partners_share_what_pinned_opponents_leave_and_are_never_learned_from():
+    controller = with_partners(5, share=0.6)
+    controller.add_member("Toy", Member("pinned", "Toy"), 0.5)
+    wanted = {"pinned": 0.5, "p2": 0.1, "p3": 0.1, "p4": 0.1, LIVE: 0.16, "s0": 0.04}
+    assert opponents(controller, 50) == pytest.approx(wanted)
+    roles = [offer.lineup.roles for offer in controller.offers if offer.lineup.role(AWAY).policy == "p4"]
+    assert roles == [{AWAY: Role("p4", False), HOME: Role(LIVE, True)}]
+
+
+def test_without_partners_or_without_a_share_the_other_opponents_get_all_games():
+    for controller in (with_partners(0), with_partners(3, share=0)):
+        assert opponents(controller, 50) == pytest.approx({LIVE: 0.8, "s0": 0.2})
+
+
+def test_a_new_partner_takes_over_a_place_in_the_schedule():
+    controller = with_partners(3)
+    places = {offer.name for offer in controller.offers}
+    controller.push("Toy", "new", "partner", 9, weights(9))
+    assert {offer.name for offer in controller.offers} == places
+    assert "new" in opponents(controller, 1)

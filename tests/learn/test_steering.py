@@ -14,7 +14,7 @@ from trainer.learn.steering import KL, RANDOMNESS, Steering
 from trainer.spec import StepBatch
 
 SPEC = scene((1,))
-STEERED = {"steered": ["learning_rate", "beta", "lambd", "gamma"], "novelty": 0.03, "beta": 0.04, "beta_end": -0.02}
+STEERED = {"steered": ["learning_rate", "beta", "lambd", "gamma"], "novelty": 0.03, "beta": 0.04, "settling": 0.02}
 
 
 class Walk(Toy):
@@ -135,13 +135,50 @@ def test_the_rate_settles_where_the_policy_moves_by_its_target(kl_at_full_rate, 
     assert steering.rate_share == pytest.approx(share, rel=0.01)
 
 
-def test_the_bonus_settles_where_the_randomness_meets_its_target():
+def settled(remaining):
+    """Returns the randomness and beta of a policy that drifts toward 0.4 with no bonus, and toward 1 with all of it."""
     steering, randomness = Steering(), 1.0
-    for _ in range(200):  # A policy that drifts toward 0.2 with no bonus, and toward 1 with all of it.
-        randomness += 0.1 * (0.2 + 20 * steering.beta(0.04) - randomness)
-        steering.observe_update({RANDOMNESS: randomness}, remaining=0.125)
-    assert (randomness, steering.beta(0.04)) == pytest.approx((0.5, 0.015), rel=0.01)
-    assert steering.beta(-0.01) == -0.01
+    for _ in range(300):
+        randomness += 0.1 * (0.4 + 15 * steering.beta(0.04, 0.02) - randomness)
+        steering.observe_update({RANDOMNESS: randomness}, remaining)
+    return randomness, steering.beta(0.04, 0.02)
+
+
+def test_the_bonus_settles_where_the_randomness_meets_its_target():
+    assert settled(remaining=0.512) == pytest.approx((0.8, 0.4 / 15), rel=0.01)
+
+
+def test_only_a_policy_that_is_too_random_late_in_the_run_pays_a_penalty():
+    assert settled(remaining=0.01) == pytest.approx((0.1, -0.02), rel=0.01)
+    for randomness, remaining in ((1.0, 0.9), (0.1, 0.3)):
+        steering = Steering()
+        steering.observe_update({RANDOMNESS: randomness}, remaining)
+        assert steering.beta(0.04, 0.02) >= 0
+
+
+class Fight(Walk):
+    """Pays 1 or -1 at its end, and smooth shaping of some size on the way."""
+
+    def __init__(self, length, shaping=0.0):
+        super().__init__(length, never)
+        self.shaping, self.clock = shaping, 0
+
+    def advance(self, choice):
+        self.clock = self.clock % self.length + 1
+        result = self.rng.choice([-1, 1], self.agents) * (self.clock == self.length)
+        return result + self.shaping * np.sin(self.clock / 20)
+
+
+@pytest.mark.parametrize(
+    ("game", "mixing"), [(Fight(2), 1), (Walk(200, always), 1), (Fight(100), 0), (Fight(100, shaping=0.3), 0)]
+)
+def test_the_magnet_replaces_the_penalty_only_where_single_moves_are_gambles(game, mixing):
+    given = STEERED | {"steered": ["beta", "magnet"], "magnet": {"strength": 0.3}}
+    schedule = Schedule(behavior_settings(max_steps=1000, hyperparameters=given))
+    schedule.observe_play(played(game)[1])
+    schedule.steering.observe_update({RANDOMNESS: 0.5}, remaining=0.01)
+    values = schedule.hyperparameters(990, 1)
+    assert (values.magnet, values.beta) == pytest.approx((0.3 * mixing, -0.02 * (1 - mixing)), abs=1e-3)
 
 
 def test_a_restored_schedule_goes_on_where_it_was():

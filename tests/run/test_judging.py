@@ -1,10 +1,18 @@
 """A run, and `init`, learn how the game says who won, and say what they found."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 
+from ghost.lineup import LIVE, Seat
 from tests.harness.editor import Duel, Editor, sensor, stat
 from tests.harness.workspace import config
+from trainer.config.settings import Settings
+from trainer.evaluation.convention import NO_REWARD, Convention
+from trainer.evaluation.ratings import Ratings
+from trainer.evaluation.table import Tally
+from trainer.run.scoring import Scoring
 
 
 def status(workspace, behavior="Duel"):
@@ -126,3 +134,21 @@ def test_init_warns_of_a_newcomers_mistakes_and_still_writes_the_config(workspac
     assert output.count("warning") == bool(warning)
     assert (warning or "Teams end together") in output
     assert (workspace.path / "selfplay.yaml").exists()
+
+
+def test_a_game_that_has_had_winners_is_not_blamed_for_its_draws_after_a_resume():
+    def warnings(stored):
+        observer = Mock()
+        scoring = Scoring(Settings(), stored, observer)
+        scoring.add("Duel", 1200)
+        scoring.judge.meet([Seat("Duel", 0), Seat("Duel", 1)])
+        contest = scoring.judge.contests[0]
+        contest.convention, contest.is_settled = Convention({}, "together", fault=NO_REWARD), True
+        contest.episodes = 500
+        scoring.record([])
+        return observer.warn.call_count
+
+    earlier = Ratings("Duel", 1200)
+    earlier.freeze("step-0", [])
+    earlier.record(0, LIVE, 1, ("Duel", "step-0"), Tally(wins=30, draws=5))
+    assert (warnings({}), warnings({"ratings": {"Duel": earlier.state()}})) == (1, 0)

@@ -18,7 +18,8 @@ def measured(*names, share=0.4, **changes):
 
 def test_a_fall_is_reported_while_the_run_is_live_and_the_champion_is_from_before_it(workspace):
     # The last reward decides the game. Halfway, the step before it starts to pay more for the losing move.
-    duel, trainer = Duel(), workspace.serve(measured(max_steps=30_000))
+    # The run is serial, since a learner that lags behind the games would still be good long after that turn.
+    duel, trainer = Duel(), workspace.serve(measured(max_steps=30_000), "--serial")
     editor, advance = Editor(trainer.port), duel.advance
     editor.play(duel, 450)
     turn = workspace.trainer("status", "run", "--json").json()["behaviors"]["Duel"]["step"]

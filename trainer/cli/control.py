@@ -66,7 +66,13 @@ def set_parameter(parameter: str, value: float, as_json: bool, **where: Any) -> 
 
 @_steering("pin")
 @click.argument("model")
-@click.option("--share", type=float, default=0.1, show_default=True, help="Its share of the games; 0 unpins it.")
+@click.option(
+    "--share",
+    type=float,
+    default=0.1,
+    show_default=True,
+    help="Its share of the games; at 0 only the referee plays it.",
+)
 @click.option("--behavior", default="", help="The behaviour that faces it, where several have self-play.")
 def pin(model: str, share: float, behavior: str, as_json: bool, **where: Any) -> None:
     """Give a live run a fixed opponent: an .onnx file, RUN, RUN@STEP, a .demo recording or python:MODULE:NAME."""

@@ -13,9 +13,9 @@ from rich.text import Text
 
 from trainer.cli.output import labelled
 from trainer.errors import one_line, printable
-from trainer.evaluation.wording import about_being_stuck, about_champion, grounds
+from trainer.evaluation.wording import about_being_stuck, about_champion, grounds, score_text
 from trainer.observer import Observer
-from trainer.report.wording import Entry, Status, duration, fixed_rivals, opponent, rating, score_text, time_left
+from trainer.report.wording import Entry, Status, duration, fixed_rivals, opponent, rating, time_left
 from trainer.store.history import GROUP_REWARD, REWARD, SCORE_AGAINST
 
 

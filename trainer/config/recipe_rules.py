@@ -15,6 +15,8 @@ _UPDATES = 80
 _SMALLEST_BUFFER, _LARGEST_BUFFER = 512, 4096
 _BATCH = 512  # of the largest buffer
 _MEMORY = MemorySettings(sequence_length=16, memory_size=64)
+# A weak magnet lets play find its way, and a strong one then holds it still.
+_MAGNET = {"strength": 0.2, "strength_end": 0.6, "rate": 0.2, "span": 0.08}
 _REPLAY_BYTES, _REPLAY_ROWS = 2**27, 1_000_000
 _WHY_SAC = "One team plays with continuous actions, so it keeps its past steps and learns from each many times"
 
@@ -85,6 +87,8 @@ def _steering(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any
     extrinsic = written["reward_signals"].get("extrinsic")
     if extrinsic is not None and "gamma" not in extrinsic and not _has_rivals(block, facts):
         steered.append("gamma")
+    if algorithm != "sac" and _has_rivals(block, facts) and "magnet" not in taken:
+        steered.append("magnet")
     return Choice({"hyperparameters": {"steered": steered}}, "These follow what it measures as it learns")
 
 
@@ -213,9 +217,7 @@ def _learning_rate(block: BehaviorSettings, facts: SceneFacts, written: dict[str
 
 def _exploration(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any]) -> Choice:
     if block.bluffing:
-        # A weak magnet lets play find its way, and a strong one then holds it still.
-        magnet = {"strength": 0.2, "strength_end": 0.6, "rate": 0.2, "span": 0.08}
-        values = {"beta": 0.08, "beta_end": 0.025, "log_barrier": 0.025, "lambd": 0.8, "magnet": magnet}
+        values = {"beta": 0.08, "beta_end": 0.025, "log_barrier": 0.025, "lambd": 0.8, "magnet": _MAGNET}
         return Choice({"hyperparameters": values}, "Players hide information, so it keeps mixing its moves")
     if block.board:
         values = {"beta": 0.1, "beta_end": 0.05, "log_barrier": 0.03, "lambd": 0.8}
@@ -227,11 +229,12 @@ def _exploration(block: BehaviorSettings, facts: SceneFacts, written: dict[str, 
     if not facts.spec.action_spec.continuous_size:
         # Self-play leaves ties that cost nothing against itself, and points against others. A penalty on entropy
         # settles them. On a continuous action it would drive the deviation to zero.
-        values |= {"beta": 0.04, "beta_end": -0.02}
+        values |= {"beta": 0.04, "settling": 0.02}
         reason += ", and in the end settles on its best moves"
     if _has_rivals(block, facts):
-        values["contempt"] = 0.85
+        values |= {"contempt": 0.85, "magnet": _MAGNET}
         reason += ". If its first games end by the clock, it learns to press for a win"
+        reason += ". Where single moves are gambles, it keeps mixing them"
     if _can_pay_for_novelty(block, written):
         values["novelty"] = 0.03
         reason += ". Until it finds rewards, it seeks what it has seldom seen"
@@ -291,9 +294,15 @@ def _league(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any])
     if facts.teams < 2 and "self_play" not in written:
         return Choice({"self_play": None}, "The scene has one team, so there is no rival to train")
     save_steps = max(1, min(block.max_steps // 20, 250_000))
-    values = {"save_steps": save_steps, "team_change": min(2 * save_steps, 200_000)}
+    values: dict[str, float] = {"save_steps": save_steps, "team_change": min(2 * save_steps, 200_000)}
     values |= {"swap_steps": max(1, save_steps // 20), "window": 6, "keep_old": 4}
-    # An equilibrium is a best reply to itself. Any games against weaker, older selves pull play away from it.
-    league = values | {"play_against_latest_model_ratio": 1.0 if block.bluffing else 0.9}
-    rivals = "always the newest policy" if block.bluffing else "mostly the newest policy, and sometimes an older one"
-    return Choice({"self_play": league}, f"Teams play each other: {rivals}")
+    if block.bluffing:  # An equilibrium is a best reply to itself. Games against any others pull play away from it.
+        values |= {"play_against_latest_model_ratio": 1.0}
+        rivals = "always the newest policy"
+    elif block.board:
+        values |= {"play_against_latest_model_ratio": 0.9}
+        rivals = "mostly the newest policy, and sometimes an older one"
+    else:
+        values |= {"play_against_latest_model_ratio": 0.9, "partners": 0.5}
+        rivals = "the newest policy, sparring partners with habits of their own, and sometimes an older policy"
+    return Choice({"self_play": values | {"strangers": 6}}, f"Teams play each other: {rivals}")

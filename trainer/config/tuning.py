@@ -14,7 +14,7 @@ _TUNING: Mapping[str, Any] = {
     "hyperparameters": dict.fromkeys(HYPERPARAMETER_KEYS),
     "network_settings": dict.fromkeys((*NETWORK_KEYS, "memory")),
     "reward_signals": {"extrinsic": {"gamma": None}},
-    "self_play": dict.fromkeys((*_LEAGUE, "matchmaking", "learn_from_latest")),
+    "self_play": dict.fromkeys((*_LEAGUE, "matchmaking", "learn_from_latest", "partners", "strangers")),
 }
 # A file's gamma and memory say something of its game, which its author knows better than a recipe can find out.
 _REPLACED_BY_FLAG = {key: inner for key, inner in _TUNING.items() if key != "reward_signals"}

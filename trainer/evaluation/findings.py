@@ -25,7 +25,7 @@ def describe(
     gaps = {steps[key]: assessment.strengths.difference(key, champion) for key in steps if key in played}
     rivals = [name for name in fixed_rivals if name != SCRIPTED or (convention and convention.has_winner)]
     findings: dict[str, Any] = {
-        "evidence": " ".join(filter(None, sentences)),
+        "evidence": " ".join(filter(None, [*sentences, progress.weakness])),
         "strengths": [[step, round(gap, 1), round(Z_95 * error, 1)] for step, (gap, error) in gaps.items()],
         "meetings": [
             {"step": steps[later], "against": steps[earlier], **found.figures()}
@@ -36,6 +36,8 @@ def describe(
             {"name": name, **found.figures()} for name in rivals if (found := comparer.against(assessment.recent, name))
         ],
     }
+    if strangers := _strangers(behavior, assessment):
+        findings["strangers"] = strangers
     for later, earlier in assessment.since_halfway:
         if tallies := comparer.tallies([(later, earlier)]):
             found = estimate(tallies, "reward" if comparer.measure == "reward" else "wins")
@@ -43,6 +45,17 @@ def describe(
             if comparer.measure == "reward":
                 findings["progress"]["mean_reward"] = round(mean_value(tallies[:1])[0], 6)
     return progress.findings | findings
+
+
+def _strangers(behavior: str, assessment: Assessment) -> dict[str, Any] | None:
+    """The worst is the one with the lowest upper bound, so that a few unlucky games do not name it."""
+    panel, scores = assessment.panel, assessment.panel.scores(assessment.recent)
+    if not (scores and (whole := panel.comparer.against(assessment.recent, *scores))):
+        return None
+    worst = min(scores, key=lambda name: scores[name].interval()[1])
+    rival = next((seat.behavior for seat in panel.comparer.contest.seats if seat.behavior != behavior), behavior)
+    about = {"name": worst, "step": panel.made[worst].steps[rival], "habit": panel.made[worst].habits[rival]}
+    return whole.figures() | {"count": len(scores), "worst": about | scores[worst].figures()}
 
 
 def _sentence(assessment: Assessment, steps: dict[str, int], pairs: Sequence[Pair], tells_draws: bool) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ghost.lineup import LIVE, SCRIPTED
+from ghost.lineup import LIVE, PARTNER, SCRIPTED
 from trainer.evaluation.estimate import Z_95
 from trainer.evaluation.strengths import Meeting, Strengths
 from trainer.evaluation.table import Table, Tally
@@ -63,8 +63,8 @@ class Ratings:
         if player == live:
             for own in (self.by_opponent[opponent], self.lately[opponent], self.by_seat[team,]):
                 own.merge(tally, 0.5 if opponent == live else 1.0)  # A game against itself is told by both sides.
-        # Another behaviour's learner keeps changing, so it is no yardstick.
-        if opponent[1] == LIVE and opponent != live:
+        # Partners, and another behaviour's learner, keep changing, so they are no yardstick.
+        if PARTNER in (policy, opponent[1]) or (opponent[1] == LIVE and opponent != live):
             return
         seats = (team,) if rival_team is None else (team, rival_team)
         for each in (player, opponent):

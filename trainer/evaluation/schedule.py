@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 from ghost.lineup import SCRIPTED
@@ -77,8 +78,9 @@ class Comparer:
         tallies = self.tallies(pairs)
         return estimate(tallies, self.measure) if tallies else None
 
-    def against(self, players: Iterable[str], rival: str) -> Estimate | None:
-        """Returns the score by wins against a fixed rival, in the seats in which they have met."""
-        seats = [Tally.of(self.tally(Matchup(player, rival, team)) for player in players) for team in self.own]
+    def against(self, players: Sequence[str], *rivals: str) -> Estimate | None:
+        """Returns the score by wins against fixed rivals, in the seats in which they have met."""
+        pairs = list(product(players, rivals))
+        seats = [Tally.of(self.tally(Matchup(*pair, team)) for pair in pairs) for team in self.own]
         played = [seat for seat in seats if seat.games]
         return estimate(played) if played else None

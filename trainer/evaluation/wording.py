@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from trainer.evaluation.convention import Convention
-from trainer.evaluation.progress import CIRCLING, DRAWS, FALLING, FLAT, IMPROVED, IMPROVING, UNKNOWN
+from trainer.evaluation.progress import CIRCLING, DRAWS, FALLING, FLAT, IMPROVED, IMPROVING, UNKNOWN, WEAK
 
 Entry = Mapping[str, Any]  # one behaviour's status
 
@@ -16,13 +16,29 @@ _ADVICE = {
     FALLING: "The better model is kept. Check that the rewards pay for winning, or lower learning_rate.",
     CIRCLING: "Start again with recipe: auto and bluffing: true, or add a magnet under hyperparameters.",
     DRAWS: "Unless it has mastered the game, allow longer games, or see that a winner is paid more than a loser.",
+    WEAK: "Players may find that too. Pin a rival that plays so, or raise self_play.partners, and train on.",
     UNKNOWN: "It takes more games to tell.",
 }
 
 
 def grounds(entry: Entry) -> str:
     """Returns the evidence for a verdict, and what to do about it."""
-    return f"{entry.get('evidence', '')} {_ADVICE.get(entry['verdict'], '')}".strip()
+    return " ".join(filter(None, [entry.get("evidence"), about_strangers(entry), _ADVICE.get(entry["verdict"])]))
+
+
+def about_strangers(entry: Entry) -> str:
+    """Returns how it does against players that it never trained against, or no text."""
+    if not (found := entry.get("strangers")):
+        return ""
+    worst = found["worst"]
+    return (
+        f"It scores {score_text(found)} against strangers. The worst is {score_text(worst)}, against "
+        f"{worst['name']}: a model from step {worst['step']:,} that {worst['habit']}."
+    )
+
+
+def score_text(figures: Mapping[str, Any]) -> str:
+    return f"{figures['score']:.2f} ({figures['low']:.2f} to {figures['high']:.2f})"
 
 
 def about_being_stuck(entry: Entry) -> str:

@@ -46,6 +46,14 @@ class Schedule:
     def last_step(self) -> int:
         return self.wind_down[1] if self.wind_down else self.settings.max_steps
 
+    @property
+    def mixing(self) -> float:
+        """How far the policy is kept to mixed play, from 0 to 1. A magnet slows all other learning."""
+        given = self.settings.hyperparameters
+        if not (isinstance(given, OnPolicyHyperparameters) and given.magnet):
+            return 0.0
+        return self.steering.mixing if "magnet" in given.steered else 1.0
+
     def hyperparameters(self, step: int, steps: int) -> Hyperparameters:
         """Returns those for an update on `steps` steps, which were gathered from `step` on."""
         given, last, step = self.settings.hyperparameters, self.settings.max_steps, self._position(step)
@@ -66,15 +74,17 @@ class Schedule:
             return values
         if magnet := given.magnet:
             end = magnet.strength if magnet.strength_end is None else magnet.strength_end
-            values = values._replace(magnet=scheduled("linear", magnet.strength, end, step, last))
+            values = values._replace(magnet=self.mixing * scheduled("linear", magnet.strength, end, step, last))
         beta = scheduled(given.beta_schedule, given.beta, given.beta_end, step, last)
+        if "beta" in given.steered:
+            beta = self.steering.beta(beta, given.settling * (1 - self.mixing))
         fixed_gamma = None if "gamma" in given.steered else self.settings.gamma
         if "learning_rate" in given.steered:
             values = values._replace(learning_rate=values.learning_rate * self.steering.rate_share)
         return values._replace(
             epsilon=scheduled(given.epsilon_schedule, given.epsilon, EPSILON_END, step, last),
             lambd=self.steering.lambd(given.lambd, fixed_gamma) if "lambd" in given.steered else None,
-            beta=self.steering.beta(beta) if "beta" in given.steered else beta,
+            beta=beta,
             log_barrier=scheduled(given.beta_schedule, given.log_barrier, given.log_barrier / 10, step, last),
             step_cost=self.contempt.step_cost(given.contempt, values.gamma or self.settings.gamma),
         )

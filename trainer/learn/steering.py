@@ -23,6 +23,14 @@ _DENSE_SHARE = 0.2
 # The gains of the controller that holds the randomness at its target: in shares of beta, for each unit of the gap.
 _PROPORTIONAL_GAIN, _INTEGRAL_GAIN = 5.0, 1.0
 
+# Late in a run the target is this many times the share that is left. Only a policy above that pays a penalty.
+_FINAL_SLOPE = 1.5
+
+# Between these shares of the decisions, payoffs come so often that single moves are gambles. Poker has 0.3 and more,
+# and a fight that is won at its end has 0.01. Rare payoffs must be remembered for longer than other measures are.
+_FEW_GAMBLES, _MANY_GAMBLES = 0.1, 0.2
+_REMEMBERED_GAMBLES = 200_000  # steps
+
 _LAMBDA_CUT = 0.25
 _SHORTEST_HORIZON, _LONGEST_HORIZON = 100, 1000  # in decisions
 # The horizon falls to the shortest as later rewards come to exceed the opening ones by this many standard deviations.
@@ -51,12 +59,14 @@ class Steering:
     # Of the rewards in mid-episode, within the shortest horizon of the start and after it: count, sum, sum of squares.
     opening: Sequence[float] = (0.0, 0.0, 0.0)
     later: Sequence[float] = (0.0, 0.0, 0.0)
+    jumps: Sequence[float] = (0.0, 0.0, 0.0)  # the same, of the sizes of the changes from one reward to the next
 
     haste: float = 0.0  # how far the horizon has fallen from two episodes to the shortest, from 0 to 1
     most_found: float = 0.0  # the highest number of finds for each episode so far
     rate_share: float = _FIRST_RATE_SHARE
     beta_share: float = 1.0  # the controller's integral
     randomness_gap: float = 0.0  # the target, less the last measure
+    excess_randomness: float = 0.0  # the last measure, less the final slope
 
     def observe_play(self, rollout: Rollout) -> None:
         steps = np.flatnonzero(rollout.is_step)
@@ -85,6 +95,22 @@ class Steering:
         wanted = _within((self._later_lead - _LEAST_LEAD) / (_FULL_LEAD - _LEAST_LEAD), 0.0, 1.0)
         self.haste = kept * self.haste + (1 - kept) * wanted
 
+        before = np.where(rollout.step_index == 0, 0.0, np.nan)
+        before[following] = rewards
+        jumps = abs(rewards - before[steps])
+        self.jumps = _with_rewards(self.jumps, exp(-len(steps) / _REMEMBERED_GAMBLES), jumps[~np.isnan(jumps)])
+
+    @property
+    def mixing(self) -> float:
+        """How much the game punishes a predictable player, from 0 to 1, going by how often payoffs come.
+
+        With n jumps x in the reward, (sum x)^2 / (n sum x^2) is the share of the decisions that bring one of full size.
+        Smooth shaping makes no jumps, and small costs count for little beside a win.
+        """
+        count, total, squares = self.jumps
+        share = total**2 / (count * squares) if squares else 0.0
+        return _within((share - _FEW_GAMBLES) / (_MANY_GAMBLES - _FEW_GAMBLES), 0.0, 1.0)
+
     @property
     def _later_lead(self) -> float:
         """By how much later rewards exceed the opening ones, in standard deviations of all of them."""
@@ -104,11 +130,12 @@ class Steering:
             self.rate_share = _within(self.rate_share, _LEAST_RATE_SHARE, 1.0)
         if RANDOMNESS in stats:
             self.randomness_gap = self.target_randomness(remaining) - stats[RANDOMNESS]
+            self.excess_randomness = stats[RANDOMNESS] - _FINAL_SLOPE * remaining
             self.beta_share = _within(self.beta_share + _INTEGRAL_GAIN * self.randomness_gap, 0.0, 1.0)
 
     def target_randomness(self, remaining: float) -> float:
         """Returns the entropy to aim at, as a share of random play's. It stays high for most of the run."""
-        return float((1 - self._density / 2) * remaining ** (1 / 3))
+        return float(min((1 - self._density / 2) * remaining ** (1 / 3), _FINAL_SLOPE * remaining))
 
     def lambd(self, highest: float, fixed_gamma: float | None) -> float:
         """Returns a lower lambda where most decisions are paid at once, since later rewards then add mostly noise.
@@ -123,10 +150,11 @@ class Steering:
     def _density(self) -> float:
         return min(1.0, self.paid_steps / max(1.0, _DENSE_SHARE * self.steps))
 
-    def beta(self, scheduled: float) -> float:
-        """Returns as much of the scheduled bonus as the target needs. A penalty stays as it is."""
-        share = _within(self.beta_share + _PROPORTIONAL_GAIN * self.randomness_gap, 0.0, 1.0)
-        return min(scheduled, share * scheduled)
+    def beta(self, scheduled: float, settling: float) -> float:
+        """Returns as much of the scheduled bonus as the target needs, or as much of the penalty `settling`."""
+        bonus = _within(self.beta_share + _PROPORTIONAL_GAIN * self.randomness_gap, 0.0, 1.0)
+        penalty = _within(2 * _PROPORTIONAL_GAIN * self.excess_randomness, 0.0, 1.0)
+        return bonus * scheduled - penalty * settling
 
     def gamma(self) -> float:
         """Returns 1 - 1 / horizon. The horizon is two episodes, unless rewards only get better as an episode goes on.

@@ -49,7 +49,7 @@ def extra_terms(
         terms.append(partial(hold_settled_choices, old_log_prob, dimensions))
     if branches and hyperparameters.log_barrier:
         terms.append(partial(keep_actions_in_use, hyperparameters.log_barrier, branches))
-    if magnet:
+    if magnet and hyperparameters.magnet:
         terms.append(partial(pull_toward, hyperparameters.magnet, _policy_of(magnet, passes)))
     return terms
 

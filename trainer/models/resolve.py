@@ -1,6 +1,7 @@
-"""Models that a user names: an .onnx file, RUN, RUN@STEP, RUN@best, or a .demo recording to be copied."""
+"""Models that a user names: an .onnx file, RUN, RUN@STEP, RUN@best, RUN@stranger-N, or a .demo recording."""
 
 import os
+import re
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from mlagents_envs.base_env import BehaviorSpec
 from trainer.errors import TrainerError
 from trainer.export.contract import ModelInfo, read_model, read_model_file
 from trainer.filetypes import DEMO, MISSING, ONNX, UNKNOWN, describe_file
-from trainer.models.stored_weights import Stored, StoredRun, champion, weights_in
+from trainer.models.stored_weights import Stored, StoredRun, champion, stranger, weights_in
 from trainer.rollout.adaptation import Adaptation
 from trainer.rollout.policies import UnityModelPolicy
 from trainer.sensor_matching import named_like
@@ -24,6 +25,7 @@ from trainer.store.lookup import find_run, opening, shorten
 from trainer.unity.demo import demo_files
 
 BEST = "best"  # as in RUN@best
+_STRANGER = re.compile(r"(?P<run>.+)@(?P<stranger>stranger-\d+)")
 _MOST_INPUTS = 2**25  # for one agent; trying out more would fill the memory
 
 
@@ -139,6 +141,9 @@ class ModelLoader:
                 newest = find_checkpoint(find_run(name.removesuffix(f"@{BEST}"), self.results_dir), self.warn)
                 models = {each: best_model(newest, each, self.allow_code) for each in newest.manifest.behaviors}
                 return ModelSource(name, models, newest)
+            if (named := _STRANGER.fullmatch(name)) and not is_run and not os.path.exists(path):
+                newest = find_checkpoint(find_run(named["run"], self.results_dir), self.warn)
+                return self._source(name, stranger(newest, named["stranger"]))
             if checkpoint := named_checkpoint(path):
                 return self._source(name, weights_in(checkpoint))
             run, step = split_step(name)
@@ -157,6 +162,7 @@ class ModelLoader:
         """Works as `open` does, except that a run's bare name stands for its champion."""
         source = self.open(name)
         is_bare = split_step(name)[1] is None and not name.endswith(f"@{BEST}") and not named_checkpoint(Path(name))
+        is_bare = is_bare and not _STRANGER.fullmatch(name)
         if is_bare and source.checkpoint and any(map(source.checkpoint.manifest.older_best, source.models)):
             return self.open(f"{name}@{BEST}")
         return source

@@ -52,6 +52,15 @@ def champion(newest: Checkpoint, behavior: str) -> Stored:
     return Stored(best_checkpoint(newest, behavior), behavior, newest.manifest.older_best(behavior))
 
 
+def stranger(newest: Checkpoint, name: str) -> dict[str, Stored]:
+    """Returns the weights of one of the referee's strangers, by behaviour."""
+    known = newest.manifest.referee.get("strangers", {})
+    if name not in known:
+        choices = f"Choose one of: {', '.join(known)}." if known else "Set self_play.strangers, and train on."
+        raise TrainerError(f"{newest.folder.path} has no {name}.\n{choices}")
+    return {each.behavior: Stored(newest, each.behavior, each) for each in newest.manifest.candidate(name)}
+
+
 class StoredRun:
     """All the steps that a run can play. Each manifest is read once, however many steps are opened."""
 

@@ -7,7 +7,8 @@ from importlib.resources import files
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from trainer.report.wording import NO_FIGURE, figure_text, score_text
+from trainer.evaluation.wording import score_text
+from trainer.report.wording import NO_FIGURE, figure_text
 
 Result = Mapping[str, Any]  # what `trainer balance --json` prints
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from trainer.evaluation.wording import score_text
 from trainer.report.traces import COLOURS, Chart, Shown, Trace, band, chart, label_text, lines
-from trainer.report.wording import figure_text, opponent, score_text
+from trainer.report.wording import figure_text, opponent
 from trainer.store.history import GROUP_REWARD, RATING, RATING_MARGIN, REWARD, SCORE_AGAINST
 from trainer.store.tags import stat_of_tag
 

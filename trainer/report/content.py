@@ -8,14 +8,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import unquote
 
-from trainer.evaluation.wording import about_being_stuck, grounds
+from trainer.evaluation.wording import about_being_stuck, grounds, score_text
 from trainer.report.balance import SCORE_MEANING
 from trainer.report.charts import charts, uncharted_stats
 from trainer.report.curves import Curves, RunCurves
 from trainer.report.shipping import model_to_ship
 from trainer.report.states import FINAL_STATES, LIVE_STATES, state_text
 from trainer.report.traces import Shown
-from trainer.report.wording import NO_FIGURE, Status, fixed_rivals, rating, score_text, time_left
+from trainer.report.wording import NO_FIGURE, Status, fixed_rivals, rating, time_left
 from trainer.shell import quoted
 from trainer.store.folder import RunFolder
 from trainer.store.history import GROUP_REWARD, REWARD
@@ -147,6 +147,9 @@ def _facts(run: Shown, status: Status) -> Iterator[tuple[str, str]]:
         yield f"score against {name}", score_text(figures)
     if run.label:  # The other figures do not carry over from one run to another.
         return
+    if strangers := entry.get("strangers"):
+        yield "score against strangers", score_text(strangers)
+        yield "score against the worst stranger", score_text(strangers["worst"])
     reward = _last_reward(run.curves) if entry["reward"] is None else entry["reward"]
     yield "mean reward in an episode", NO_FIGURE if reward is None else f"{reward:,.3f}"
     if entry["rating"] is not None:

@@ -4,13 +4,13 @@ import re
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
-from ghost.lineup import LIVE, SCRIPTED
+from ghost.lineup import LIVE, PARTNER, SCRIPTED
 
 Status = Mapping[str, Any]
 Entry = Mapping[str, Any]  # one behaviour's status
 
 NO_FIGURE = "-"
-_PAST = re.compile(r"(?:(.+) )?(step-\d+|inherited-\d+|snapshots|exploiter-\d+|exploiters)")
+_PAST = re.compile(r"(?:(.+) )?(step-\d+|inherited-\d+|snapshots|exploiter-\d+|exploiters|partner)")
 
 
 def duration(seconds: float) -> str:
@@ -25,10 +25,6 @@ def time_left(entry: Entry) -> str:
 
 def rating(entry: Entry) -> str:
     return NO_FIGURE if entry["rating"] is None else f"{entry['rating']:.0f} ± {entry['rating_margin']:.0f}"
-
-
-def score_text(figures: Mapping[str, Any]) -> str:
-    return f"{figures['score']:.2f} ({figures['low']:.2f} to {figures['high']:.2f})"
 
 
 def figure_text(value: float | None) -> str:
@@ -58,6 +54,8 @@ def opponent(label: str) -> Opponent | None:
         return Opponent(label, "fixed")
     behavior, policy = found.groups()
     whose = f"{behavior}'s" if behavior else "its"
+    if policy == PARTNER:
+        return Opponent(f"{whose} sparring partners", "past")
     if policy.startswith("exploiter"):
         return Opponent(f"{whose} exploiters", "past")
     return Opponent(f"{whose} first version" if policy == "step-0" else f"{whose} earlier versions", "past")

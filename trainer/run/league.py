@@ -1,4 +1,4 @@
-"""Says who plays: snapshots, pinned opponents, other learners, and the referee in its share of the games."""
+"""Says who plays: snapshots, partners, pinned opponents, other learners, and the referee in its share of the games."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -30,6 +30,7 @@ from trainer.worker.messages import Push, RemovePolicy, Report, SetLineups
 _ABSENT_DECISIONS = 5000
 # An episode this long, in decisions, may be one that never ends.
 _LONG_EPISODE = 200
+_LEARNING_SHARE = 0.5  # of a behaviour's agents, at the least
 
 Pins = dict[tuple[str, str], tuple[Rival, float]]  # (the behaviour that faces it, its name) -> (rival, share)
 
@@ -84,7 +85,7 @@ class League:
             self.controller.finish(host.behavior)
 
     def ghosts(self) -> list[tuple[str, Ghost]]:
-        return [*self.referee.candidates.ghosts(), *self.controller.ghosts()]
+        return [*self.referee.candidates.ghosts(), *self.referee.strangers.ghosts(), *self.controller.ghosts()]
 
     def roles(self) -> dict[Seat, Role]:
         """Returns the roles as they are really played: a new lineup reaches an agent only with its next episode."""
@@ -98,6 +99,13 @@ class League:
         if not self.controller.snapshot_due(host.behavior):
             return False
         return host.weights_step > self.controller.pool(host.behavior).of_kind("recent")[-1].step
+
+    def steps_in_a_round(self, behavior: str) -> int:
+        """Returns about how many steps the behaviour takes while each of its agents plays one episode."""
+        contest = self.judge.by_behavior.get(behavior)
+        length = contest.decisions.total() / max(1, contest.episodes) if contest else 0.0
+        agents = sum(played.agents for seat, played in self._in_play.items() if seat.behavior == behavior)
+        return round(_LEARNING_SHARE * length * agents * self.workers.active)
 
     def refill(self, host: LearnerHost, folder: RunFolder, pool: Sequence[Snapshot]) -> None:
         """Pushes again what the archive holds. Whatever is missing, the learner's own weights make a pool."""

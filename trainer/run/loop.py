@@ -20,6 +20,7 @@ from trainer.run.league import League
 from trainer.run.learner_host import LearnerHost
 from trainer.run.monitor.monitor import Monitor
 from trainer.run.monitor.run_log import RunLog
+from trainer.run.partners import renew_partners
 from trainer.run.plan import RunPlan
 from trainer.run.playoff import Playoff
 from trainer.run.population import Population
@@ -168,6 +169,7 @@ class TrainingLoop:
             controller.count(behavior, counts.steps.get(LIVE, 0), counts.waiting_decisions)
             if self.league.snapshot_due(host):
                 self.league.snapshot(host)
+            renew_partners(self.league, host)
             if host.step - self._first_steps.get(behavior, 0) >= min(_ONE_TEAM_STEPS, settings.max_steps):
                 self._mention_one_team(behavior)
         if crossed(before, host.step, settings.summary_freq):

@@ -84,7 +84,7 @@ class Population:
             host.restore(entry, Saved(checkpoint.learner_state(behavior), replay))
             self._register(self._prepare(host, [], entry.recipe(given)), checkpoint)
             if settings.self_play:
-                self.league.refill(host, self.plan.folder, checkpoint.manifest.snapshots(behavior))
+                self.league.refill(host, self.plan.folder, checkpoint.manifest.pool(behavior))
 
     def admit(self, join: JoinRequest) -> None:
         """Raises `SpecMismatch` before anything has changed, if the game cannot be trained.

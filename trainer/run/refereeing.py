@@ -4,14 +4,18 @@ from collections.abc import Mapping, Sequence
 from math import inf
 from typing import Any
 
+import numpy as np
+
 from ghost.lineup import FIRST_REFEREED, Lineup, Offer
 from ghost.scheduler import Scheduler
 from ghost.snapshot import BadPush, Ghost
 from trainer.evaluation.judge import Outcome
 from trainer.evaluation.progress import UNKNOWN
 from trainer.evaluation.schedule import Matchup
+from trainer.evaluation.strangers import STRANGER
 from trainer.evaluation.wording import grounds
 from trainer.export.model import export_weights
+from trainer.nets.habits import with_habit
 from trainer.observer import Observer
 from trainer.rollout.sources import OnnxModel
 from trainer.run.league import League
@@ -70,6 +74,8 @@ class Refereeing:
         if self.share:
             self._enter_if_due({name: host.weights_step for name, host in self.hosts.items()})
             self.referee.pinned = self.league.controller.pinned()
+            self.referee.trained_against = self.league.controller.trained_against()
+            self.referee.mixed = [name for name, host in self.hosts.items() if host.schedule.mixing > 0.5]
             self.referee.assess_if_due()
             self._take_share(report, trained + refereed)
             self._tell()
@@ -92,13 +98,31 @@ class Refereeing:
             self.referee.enter({name: self._first(self.hosts[name]) for name in steps})
         for name in steps.keys() - candidates[candidates.newest].ghosts.keys():
             candidates.join(name, self._first(self.hosts[name]))
+            self.referee.keep_strangers(0)  # They cannot play the new behaviour.
         last_age = 0 if is_last else sum(host.last_step for host in self.hosts.values())
         if self.referee.advance(sum(steps.values()), last_age):
             ghosts = {name: self._frozen(self.hosts[name], step) for name, step in steps.items()}
             self.referee.enter(ghosts)
+            if not is_last:
+                self._renew_strangers(steps)
             self.league.rate(ghosts)
             self._lineups.clear()
             self.league.set_refereed([])
+
+    def _renew_strangers(self, steps: Mapping[str, int]) -> None:
+        strangers = self.referee.strangers
+        count = max(
+            (host.settings.self_play.strangers for host in self.hosts.values() if host.settings.self_play), default=0
+        )
+        if count and len(self.league.controller.teams) > 1 and strangers.is_due(sum(steps.values())):
+            ghosts, habits = {}, {}
+            for name, host in self.hosts.items():
+                rng = np.random.default_rng([host.setup.seed, strangers.made])
+                weights, habits[name] = with_habit(host.weights, host.spec.actions, rng, strangers.made)
+                label = snapshot_name(STRANGER, steps[name], weights)
+                ghosts[name] = self._ghost(host, label, steps[name], StoredPolicy(host.spec, weights))
+            strangers.enter(ghosts, habits)
+        self.referee.keep_strangers(count)
 
     def _first(self, host: LearnerHost) -> Ghost:
         """Returns the first candidate: the model of --initialize-from as it was, or else the first weights."""
@@ -182,7 +206,7 @@ class Refereeing:
         """Pushes again what the archive holds."""
         manifest, faults = checkpoint.manifest, []
         kept: dict[str, dict[str, Ghost]] = {}
-        for key in manifest.referee.get("kept", ()):
+        for key in manifest.referees_players():
             try:
                 kept[key] = {}
                 for behavior, name, _, step in manifest.candidate(key):
@@ -195,7 +219,7 @@ class Refereeing:
                 faults.append(fault)
         if faults:
             self.observer.warn(f"{faults[0]}. The referee goes on without {len(faults)} of its earlier policies.")
-        if kept:
+        if kept.keys() & set(manifest.referee.get("kept", ())):
             self.referee.restore(manifest.referee, kept)
             self.trained, self.refereed = manifest.referee["decisions"]
             self._told = {behavior: progress.verdict for behavior, progress in self.referee.progress.items()}

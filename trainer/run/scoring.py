@@ -4,14 +4,16 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from ghost.lineup import SCRIPTED, Lineup, Seat
+from ghost.lineup import PARTNER, SCRIPTED, Lineup, Seat
 from trainer.config.settings import Settings
-from trainer.evaluation.judge import Judge, Outcome
+from trainer.evaluation.convention import NO_REWARD, SAME_REWARD
+from trainer.evaluation.judge import Contest, Judge, Outcome
 from trainer.evaluation.pay import Override
 from trainer.evaluation.ratings import Player, Ratings
 from trainer.evaluation.table import Tally
 from trainer.evaluation.wording import how_judged
 from trainer.observer import Observer
+from trainer.store.archive import label_of
 
 # An untrained agent may take a while to earn its first reward, so a fault is named only after this many episodes.
 _EPISODES_BEFORE_WARNING = 100
@@ -45,8 +47,13 @@ def games_of(outcomes: Collection[Outcome], lineups: Mapping[int, Lineup]) -> It
             continue
         lineup, faced = lineups[serial], next((seat for seat in contest.seats if seat.team == rival), None)
         for seat in (seat for seat in contest.seats if seat.team == team):
-            opponent = (faced.behavior, lineup.role(faced).policy) if faced else (seat.behavior, SCRIPTED)
-            yield Games(seat, lineup.role(seat).policy, rival, opponent, tally)
+            opponent = (faced.behavior, _player(lineup, faced)) if faced else (seat.behavior, SCRIPTED)
+            yield Games(seat, _player(lineup, seat), rival, opponent, tally)
+
+
+def _player(lineup: Lineup, seat: Seat) -> str:
+    policy = lineup.role(seat).policy
+    return PARTNER if label_of(policy) == PARTNER else policy
 
 
 class Scoring:
@@ -69,7 +76,7 @@ class Scoring:
                 self.ratings[seat.behavior].record(seat.team, policy, rival_team, opponent, tally)
         for contest in self.judge.contests:
             found = contest.convention
-            if not (found and contest.is_settled) or (found.fault and contest.episodes < _EPISODES_BEFORE_WARNING):
+            if not (found and contest.is_settled) or (found.fault and not self._may_blame(contest)):
                 continue
             kind = (
                 contest.key,
@@ -79,6 +86,13 @@ class Scoring:
                 self._told.add(kind)
                 tell = self.observer.warn if found.fault else self.observer.notice
                 tell(f"{', '.join(contest.overrides)}: {how_judged(found)}")
+
+    def _may_blame(self, contest: Contest) -> bool:
+        """Whether to name a fault in the rewards. A game that has been mastered may end in nothing but draws."""
+        is_all_draws = contest.fault in (NO_REWARD, SAME_REWARD)
+        records = (self.ratings[behavior].by_seat for behavior in contest.overrides if behavior in self.ratings)
+        had_winners = any(tally.wins + tally.losses for record in records for tally in record.values())
+        return contest.episodes >= _EPISODES_BEFORE_WARNING and not (is_all_draws and had_winners)
 
     def win_rate(self, behavior: str, snapshot: str) -> float:
         """Returns the learners' recent score against a snapshot, drawn toward even while there are few games."""

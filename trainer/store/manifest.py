@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ConfigDict
 from safetensors import SafetensorError
 
+from ghost.lineup import PARTNER
 from ghost.snapshot import Kind
 from trainer.config.recipe_rules import SceneFacts
 from trainer.config.recipes import Recipe
@@ -99,17 +100,25 @@ class Manifest(BaseModel):
     hashes: dict[str, str] = {}
 
     def snapshots(self, behavior: str | None = None) -> list[Snapshot]:
+        """Returns those of the pool, without the sparring partners."""
+        return [snapshot for snapshot in self.pool(behavior) if snapshot.kind != PARTNER]
+
+    def pool(self, behavior: str | None = None) -> list[Snapshot]:
         pools = self.league["pools"].items()
         return [Snapshot(owner, **ghost) for owner, pool in pools if behavior in (None, owner) for ghost in pool]
 
+    def referees_players(self) -> list[str]:
+        """Returns the keys of the candidates that can still play, and the names of the strangers."""
+        return [*self.referee.get("kept", ()), *self.referee.get("strangers", ())]
+
     def candidate(self, key: str) -> list[Snapshot]:
-        """Returns a snapshot for each behaviour."""
-        stored = self.referee["candidates"][int(key)]
+        """Returns a snapshot for each behaviour, of one of the referee's players."""
+        stored = self.referee["strangers"].get(key) or self.referee["candidates"][int(key)]
         return [Snapshot(owner, name, "candidate", stored["steps"][owner]) for owner, name in stored["ghosts"].items()]
 
     def candidates(self) -> list[Snapshot]:
-        """Returns the referee's policies, with the champions among them."""
-        return [snapshot for key in self.referee.get("kept", ()) for snapshot in self.candidate(key)]
+        """Returns the referee's policies, with the champions and the strangers among them."""
+        return [snapshot for key in self.referees_players() for snapshot in self.candidate(key)]
 
     def older_best(self, behavior: str) -> Snapshot | None:
         """Returns the older model that is the champion. None means that this checkpoint's own weights are."""

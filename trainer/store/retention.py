@@ -25,7 +25,7 @@ def _snapshots(folder: RunFolder, checkpoints: list[Checkpoint]) -> set[Path]:
     return {
         snapshot_path(folder, s.behavior, s.name)
         for c in checkpoints
-        for s in (*c.manifest.snapshots(), *c.manifest.candidates())
+        for s in (*c.manifest.pool(), *c.manifest.candidates())
     }
 
 

@@ -15,6 +15,7 @@ _TRAINERS = "|".join(
         r"Policy/(Entropy|Lag|Learning Rate|Epsilon|Beta|Magnet KL|(Continuous|Discrete) Entropy Coeff)",
         r"Policy/(KL|Clip Fraction|Explained Variance|Updates per Step|Epochs|Gamma|Lambda|Novelty|Randomness)",
         r"Policy/Step Cost",
+        r"Policy/Magnet",
         r"Policy/(Extrinsic|Curiosity|Gail|GAIL|Rnd) .+",
         r"Self-play/.+",
         r"Teams/(Cumulative Reward|Score) -?\d+",

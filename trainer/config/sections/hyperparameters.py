@@ -64,7 +64,10 @@ class OnPolicyHyperparameters(Section):
     contempt: float = setting(
         0.0, "If the first games are mostly drawn by the clock, waiting costs this share of a loss.", ge=0, lt=1
     )
-    steered: tuple[Literal["learning_rate", "beta", "lambd", "gamma"], ...] = setting(
+    settling: float = setting(
+        0.0, "How far below 0 a steered beta may go, to bring a policy down to its target entropy.", ge=0, le=1
+    )
+    steered: tuple[Literal["learning_rate", "beta", "lambd", "gamma", "magnet"], ...] = setting(
         (), "The keys that follow what the run measures. See recipe.md."
     )
     magnet: MagnetSettings | None = setting(None, "Pulls the policy toward a slowly moving copy of itself.")

@@ -54,6 +54,10 @@ class SelfPlaySettings(Section):
         "uniform", "How snapshots are drawn at win rate x: equally, by (1-x)^2 (hard) or by x(1-x) (even)."
     )
     keep_old: int = setting(0, "Older, distinct snapshots kept beside the window.", ge=0)
+    partners: float = setting(
+        0.0, "Share of the games against copies of the learner with a habit, after pins and exploiters.", ge=0, le=1
+    )
+    strangers: int = setting(0, "How many more such copies only the referee plays.", ge=0, le=32)
     pinned: tuple[PinnedOpponent, ...] = setting((), "Fixed opponents of this behaviour.")
     exploiters: ExploiterSettings | None = setting(None, "Trains opponents that seek the learner's weaknesses.")
     referee_share: float = setting(SHARE, REFEREE_SHARE, ge=0, le=0.5)

@@ -83,7 +83,10 @@ class Ppo(Learner):
         config, rate = self.config, hyperparameters.learning_rate
         self.record_stats({"Policy/Epsilon": hyperparameters.epsilon, "Policy/Beta": hyperparameters.beta})
         self.record_stats({"Policy/Learning Rate": rate * hyperparameters.policy_share})
-        self.record_stats({"Policy/Step Cost": hyperparameters.step_cost})
+        if config.contempt:
+            self.record_stats({"Policy/Step Cost": hyperparameters.step_cost})
+        if config.magnet:
+            self.record_stats({"Policy/Magnet": hyperparameters.magnet})
 
         # The passes without gradients take about a third of an epoch.
         prepared = 1 / (1 + 3 * config.num_epoch)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from ghost.lineup import LIVE, PolicyId
+from ghost.lineup import LIVE, PARTNER, PolicyId
 from trainer.observer import Observer
 from trainer.rollout.observers import Samples
 from trainer.run.checkpointing import Checkpointer
@@ -96,6 +96,8 @@ class Monitor:
         if games.opponent == (behavior, LIVE):  # Against itself it always scores a half.
             return
         self.metrics[PolicyId(behavior)].records[self._curve(behavior, *games.opponent)].merge(tally)
+        if games.opponent[1] == PARTNER:  # Their habits make them easier, which must not open a lesson early.
+            return
         for score, count in ((1.0, tally.wins), (0.5, tally.draws), (0.0, tally.losses)):
             whole, self._fractions[behavior, score] = divmod(self._fractions[behavior, score] + count, 1)
             self.curriculum.record(behavior, "win_rate", [score] * int(whole))

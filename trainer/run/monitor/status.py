@@ -45,7 +45,7 @@ def league_status(league: League, behavior: str) -> dict[str, Any]:
     return {
         "rating": round(rating, 1),
         "rating_margin": round(margin, 1),
-        "pool": len(controller.pool(behavior)),
+        "pool": len(controller.pool(behavior).snapshots()),
         "learning_teams": sorted(team for team in own_teams if roles[Seat(behavior, team)].learns),
         "playing": list(dict.fromkeys(opponent_label(behavior, rival) for rival in rivals)),
         "snapshots": [
@@ -55,7 +55,7 @@ def league_status(league: League, behavior: str) -> dict[str, Any]:
                 "step": ghost.step,
                 "rating": round(ratings.rating(ghost.name)[0], 1),
             }
-            for ghost in controller.pool(behavior)
+            for ghost in controller.pool(behavior).snapshots()
         ],
         "opponents": [
             {"name": opponent_label(behavior, opponent), **tally.counts()}
@@ -72,6 +72,7 @@ def referee_status(refereeing: Refereeing, behavior: str) -> dict[str, Any]:
     if not refereeing.share:
         return status
     status |= {"verdict": UNKNOWN, "evidence": "", "strengths": [], "meetings": [], "fixed_rivals": []}
+    status["strangers"] = None
     if convention and convention.fault:
         return status
     progress = refereeing.referee.progress[behavior]

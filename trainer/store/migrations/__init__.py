@@ -33,7 +33,14 @@ OLD_DEFAULTS: Mapping[int, Mapping[type, Mapping[str, Any]]] = {
     },
     2: {
         BehaviorSettings: {"board_order": "planes"},
-        OnPolicyHyperparameters: {"extra_updates": False, "novelty": 0.0, "contempt": 0.0, "steered": ()},
+        OnPolicyHyperparameters: {
+            "extra_updates": False,
+            "novelty": 0.0,
+            "contempt": 0.0,
+            "settling": 0.0,
+            "steered": (),
+        },
+        SelfPlaySettings: {"partners": 0.0, "strangers": 0},
         SacHyperparameters: {
             "extra_updates": False,
             "normalize_returns": False,

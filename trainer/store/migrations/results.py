@@ -95,6 +95,8 @@ def _referee(old: dict[str, Any], body: dict[str, Any]) -> dict[str, Any]:
     return {
         "candidates": candidates,
         "kept": old["rungs"],
+        "strangers": {},
+        "strangers_made": 0,
         "table": table,
         "progress": progress,
         "decisions": decisions,
