@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,7 +22,7 @@ class Rollout:
 
     observations: list[np.ndarray]
     action_mask: np.ndarray  # bool [rows, sum of branch sizes]
-    memory: np.ndarray  # the actor's, before this row
+    memory: np.ndarray  # the actor's, before this row: see `PolicySpec.memory_size`
     continuous: np.ndarray  # as sampled: before clipping or tanh
     discrete: np.ndarray
     log_prob: np.ndarray  # [rows, continuous dimensions + branches]
@@ -82,6 +82,14 @@ class Transitions:
 
     def __len__(self) -> int:
         return len(self.ended)
+
+    def delayed(self, decisions: int) -> Transitions:
+        """Pairs each action with what was seen that many decisions before it, or else at the episode's start."""
+        if not decisions:
+            return self
+        rows = np.arange(len(self))
+        first = np.maximum.accumulate(np.where(np.r_[True, self.last[:-1]], rows, 0))
+        return replace(self, observations=[obs[np.maximum(rows - decisions, first)] for obs in self.observations])
 
     @classmethod
     def join(cls, parts: Sequence[Transitions]) -> Transitions:

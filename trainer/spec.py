@@ -85,6 +85,8 @@ class NetworkSpec:
     encoder_options: Mapping[str, Any] = field(default_factory=dict)
     board: tuple[int, ...] | None = None  # planes, height, width
     board_order: str = "planes"  # or "cells"; see nets/board_layout.py
+    reaction_time: int = 0  # in decisions
+    steadiness: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,30 @@ class PolicySpec:
     @property
     def behavior_spec(self) -> BehaviorSpec:
         return BehaviorSpec(list(self.sensors), self.actions)
+
+    @property
+    def action_size(self) -> int:
+        """The width of an action as a network's input: the continuous values, and then each branch one-hot."""
+        return int(self.actions.continuous_size + sum(self.actions.discrete_branches))
+
+    @property
+    def recent_steps(self) -> int:
+        """How many of its own last actions the policy is told."""
+        return max(self.network.reaction_time, int(self.network.steadiness > 0))
+
+    @property
+    def recent_size(self) -> int:
+        return self.recent_steps * self.action_size
+
+    @property
+    def memory_size(self) -> int:
+        """What an agent carries between decisions in training: its LSTM's state, and then its recent actions."""
+        return self.network.memory_size + self.recent_size
+
+    def steadied(self, wished: Any, recent: Any) -> Any:
+        """Returns the continuous actions to send, as arrays or tensors. Each keeps a share of its last value."""
+        kept = self.network.steadiness
+        return recent[:, : self.actions.continuous_size] * kept + wished * (1 - kept) if kept else wished
 
     def to_json(self) -> dict[str, Any]:
         return {

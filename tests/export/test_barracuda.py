@@ -157,11 +157,10 @@ def test_a_convolution_is_padded_by_a_node_of_its_own():
     assert pads == [[0, 0, 0, 1, 0, 0, 0, 1], [0, 0, 0, 0]]
 
 
-@pytest.mark.parametrize("temperature", [None, 2.0])
 @pytest.mark.parametrize("actions", [ActionSpec(1, ()), ActionSpec(3, (2,))], ids=["one", "hybrid"])
-def test_the_first_random_number_of_a_call_reaches_no_action(actions, temperature):
+def test_the_first_random_number_of_a_call_reaches_no_action(actions):
     spec = PolicySpec((sensor_spec("Sensor", (3,)),), actions, NetworkSpec(16))
-    model = onnx.load_model_from_string(exporter.export_weights(spec, weights_of(Actor(spec)), temperature))
+    model = onnx.load_model_from_string(exporter.export_weights(spec, weights_of(Actor(spec))))
     (random,) = (node for node in model.graph.node if node.op_type == "RandomNormalLike")
     model.graph.node.remove(random)
     model.graph.input.append(onnx.helper.make_tensor_value_info(random.output[0], onnx.TensorProto.FLOAT, None))

@@ -54,7 +54,7 @@ def test_each_snapshot_has_weights_of_its_own(workspace):
 
 def test_a_mate_that_stops_asking_does_not_keep_its_groups_rows_for_ever():
     spec = scene((1,))
-    runner = AgentRunner("Toy", spec, WorkerState(), 0)
+    runner = AgentRunner("Toy", spec, WorkerState(), None)
     handle = runner.set_policy(LIVE, RandomPolicy(spec.action_spec, np.random.default_rng(0)))
     store = runner.storages[handle] = RolloutStorage(StoragePlan(100, 10, keep_groups=True))
     sizes = []

@@ -128,7 +128,7 @@ class Workers:
 
     def __init__(self, game):
         self.game, self.state, self.is_admitted = game, WorkerState(), False
-        self.runner, self.rng = AgentRunner("Toy", SPEC, self.state, 0), np.random.default_rng(0)
+        self.runner, self.rng = AgentRunner("Toy", SPEC, self.state, None), np.random.default_rng(0)
 
     def send(self, command):
         if isinstance(command, messages.Push):

@@ -55,7 +55,7 @@ class Loop:
     def __init__(self, game, learner, seed=0):
         self.game, self.learner, self.step = game, learner, 0
         spec, settings = learner.spec, learner.settings
-        self.runner = AgentRunner("Toy", spec.behavior_spec, WorkerState(), spec.network.memory_size)
+        self.runner = AgentRunner("Toy", spec.behavior_spec, WorkerState(), spec)
         self._backend = OnnxBackend(acting_graph(learner.actor))
         self._sampler = Sampler(spec.actions, spec.squashed, False, np.random.default_rng(seed))
         plan = StoragePlan(

@@ -15,7 +15,7 @@ EVENTS = st.lists(MESSAGE | st.sampled_from(["take", 0, 1]), max_size=25)
 
 
 def new_actors(horizon=3, grouped=False):
-    runner = AgentRunner("Toy", SCENE, WorkerState(), 0)
+    runner = AgentRunner("Toy", SCENE, WorkerState(), None)
     handle = runner.set_policy(LIVE, RandomPolicy(SCENE.action_spec, np.random.default_rng(0)))
     runner.storages[handle] = RolloutStorage(StoragePlan(10**9, horizon, keep_groups=grouped))
     return runner

@@ -14,6 +14,9 @@ from trainer.spec import NetworkSpec, is_goal, sensor_kind
 _UPDATES = 80
 _SMALLEST_BUFFER, _LARGEST_BUFFER = 512, 4096
 _BATCH = 512  # of the largest buffer
+# Against rivals most of a result is luck. A long run averages it out over more games, and still makes this many updates.
+_MATCH_UPDATES, _LARGEST_MATCH_BUFFER = 200, 16_384
+_LONG_MATCH_STEPS = 2_000_000  # from which a narrow network has more to learn than it can hold
 _MEMORY = MemorySettings(sequence_length=16, memory_size=64)
 # A weak magnet lets play find its way, and a strong one then holds it still.
 _MAGNET = {"strength": 0.2, "strength_end": 0.6, "rate": 0.2, "span": 0.08}
@@ -115,6 +118,10 @@ def _has_rivals(block: BehaviorSettings, facts: SceneFacts) -> bool:
     return bool(facts.teams > 1 or block.self_play or block.bluffing or block.board)
 
 
+def _is_plain_match(block: BehaviorSettings, facts: SceneFacts) -> bool:
+    return _has_rivals(block, facts) and not (block.bluffing or block.board)
+
+
 def _is_plain_vector(sensor: ObservationSpec) -> bool:
     return sensor_kind(sensor) == "vector" and not is_goal(sensor)
 
@@ -170,8 +177,8 @@ def _updates(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any]
     buffer_size, batch_size = _buffer_and_batch(block, facts, written["hyperparameters"])
     # Rows count only once their segment closes, so all agents' open segments must fit in one buffer.
     # An open segment also waits for the next update, and so goes stale. Against rivals lambda is lower, and needs less.
-    is_plain_match = _has_rivals(block, facts) and not (block.bluffing or block.board)
-    horizon = min(max(buffer_size // facts.agents, 8), 24 if is_plain_match else 64)
+    longest = min(max(24, buffer_size // 512), 64) if _is_plain_match(block, facts) else 64
+    horizon = min(max(buffer_size // facts.agents, 8), longest)
     if memory:
         horizon = max(horizon, memory.sequence_length)
     values = {
@@ -188,19 +195,24 @@ def _updates(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any]
 
 def _buffer_and_batch(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any]) -> tuple[int, int]:
     """Returns both sizes in rows. Where the user has written one of them, the other fits it."""
-    wanted = 2 ** round(log2(max(1, block.max_steps / _UPDATES)))
     largest = 2 * _LARGEST_BUFFER if block.board else _LARGEST_BUFFER
-    buffer = min(max(wanted, _SMALLEST_BUFFER), largest)
+    buffer = min(max(_power_of_two(block.max_steps / _UPDATES), _SMALLEST_BUFFER), largest)
+    if _is_plain_match(block, facts):
+        buffer = max(buffer, min(_power_of_two(block.max_steps / _MATCH_UPDATES), _LARGEST_MATCH_BUFFER))
     buffer = written.get("buffer_size", max(buffer, 8 * facts.agents))
     if block.bluffing:
         batch = min(2048, buffer // 2)
     elif block.board:
         batch = min(1024, buffer // 4)
     else:
-        batch = min(max(128, buffer * _BATCH // largest), buffer // 4)
+        batch = min(max(128, buffer * _BATCH // largest), buffer // 4, 2 * _BATCH)
     memory = block.network_settings.memory
     batch = max(batch, 4 * memory.sequence_length if memory else 1)
     return max(buffer, written.get("batch_size", batch)), batch
+
+
+def _power_of_two(value: float) -> int:
+    return int(2 ** round(log2(max(1, value))))
 
 
 def _learning_rate(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any]) -> float:
@@ -258,7 +270,8 @@ def _network(block: BehaviorSettings, facts: SceneFacts, algorithm: str) -> Choi
     inputs = sum(sensor.shape[0] for sensor in sensors if sensor_kind(sensor) == "vector")
     sides = [min(sensor.shape[1:]) for sensor in sensors if sensor_kind(sensor) == "image"]
     is_small = inputs <= (64 if block.bluffing else 24) and not sides and not block.board and algorithm != "sac"
-    if is_small:
+    is_long_match = _is_plain_match(block, facts) and block.max_steps >= _LONG_MATCH_STEPS
+    if is_small and not is_long_match:
         width = 64
     elif inputs <= 512 or any(map(is_goal, sensors)):  # A goal's hypernetwork grows with the cube of the width.
         width = 128

@@ -50,18 +50,18 @@ class Graph:
         self.constant(array, name)
         self.outputs.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, array.shape))
 
-    def serialize(self, metadata: Mapping[str, str] | None = None) -> bytes:
+    def serialize(self, metadata: Mapping[str, str] | None = None, producer: str = PRODUCER) -> bytes:
         """Returns the model, without the nodes and constants that no output needs."""
         needed = {output.name for output in self.outputs}
         nodes = []
         for node in reversed(self.nodes):
-            if node.output[0] in needed:
+            if needed.intersection(filter(None, node.output)):
                 needed.update(node.input)
                 nodes.append(node)
         constants = [constant for constant in self.constants if constant.name in needed]
         graph = helper.make_graph(nodes[::-1], "policy", self.inputs, self.outputs, constants)
         model = helper.make_model(
-            graph, producer_name=PRODUCER, ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", OPSET)]
+            graph, producer_name=producer, ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", OPSET)]
         )
         helper.set_model_props(model, dict(metadata or {}))
         return model.SerializeToString()

@@ -196,6 +196,7 @@ _OPERATOR_OF_CALL = {operator.lower(): operator for operator in _SAME_NAME.split
     "minimum": "Min",
     "mm": "MatMul",
     "plain_softplus": "Softplus",
+    "rand_like": "RandomUniformLike",
     "randn_like": "RandomNormalLike",
     "rmul": "Mul",
     "truediv": "Div",
@@ -213,7 +214,12 @@ TRANSLATIONS: Mapping[str, Translation] = MappingProxyType(
         "amax": _reduction("ReduceMax"),
         "amin": _reduction("ReduceMin"),
         "avg_pool2d": _average_pool,
+        "choices_as_floats": lambda trace, result, x: trace.node("Cast", x, to=onnx.TensorProto.FLOAT),
+        "choices_as_integers": lambda trace, result, x: trace.node("Cast", x, to=onnx.TensorProto.INT64),
         "conv2d": _convolve,
+        "drawn_choice": lambda trace, result, x: trace.node(
+            "Multinomial", x, dtype=onnx.TensorProto.INT64, sample_size=1
+        ),
         "elu": lambda trace, result, x, alpha=1.0: trace.node("Elu", x, alpha=float(alpha)),
         "gemm": _gemm,
         "getitem": _slice,
@@ -221,6 +227,7 @@ TRANSLATIONS: Mapping[str, Translation] = MappingProxyType(
         "leaky_relu": lambda trace, result, x, negative_slope=0.01: trace.node(
             "LeakyRelu", x, alpha=float(negative_slope)
         ),
+        "likeliest_choice": lambda trace, result, x: trace.node("ArgMax", x, axis=1, keepdims=1),
         "lt": _comparison("Less"),
         "max_pool2d": _max_pool,
         "mean": _reduction("ReduceMean"),

@@ -68,7 +68,7 @@ def _differences(setup: Setup, device: str) -> Iterator[tuple[str, float]]:
         yield f"export after a resume {direction}", len(exports) - 1.0
         yield f"resume {direction}, then learning", _learning_gap(source, resumed)
     weights, seen = on_device.acting_weights(), _steps(setup.spec, np.random.default_rng(0), False).observations
-    memory = np.zeros((_AGENTS, setup.spec.network.memory_size), np.float32)
+    memory = np.zeros((_AGENTS, setup.spec.memory_size), np.float32)
     played = OnnxBackend(checked_acting_graph(setup.spec, weights)).load(weights)(seen, memory)[0]
     *observations, remembered = (float_tensor(torch.tensor(x, device=on_device.device)) for x in (*seen, memory))
     yield "acting", _gap(played, on_device.actor(observations, remembered)[0].detach().cpu().numpy())
@@ -107,7 +107,7 @@ def _steps(spec: PolicySpec, rng: np.random.Generator, done: bool) -> StepBatch:
 def _play(learner: Learner) -> Rollout:
     """Episodes of noise, which the learner's policy answers."""
     spec, settings, weights, rng = learner.spec, learner.settings, learner.acting_weights(), np.random.default_rng(0)
-    runner = AgentRunner("check", spec.behavior_spec, WorkerState(), spec.network.memory_size)
+    runner = AgentRunner("check", spec.behavior_spec, WorkerState(), spec)
     network = OnnxBackend(checked_acting_graph(spec, weights)).load(weights)
     policy = NetworkPolicy(network, Sampler(spec.actions, spec.squashed, False, rng), runner.memory_size)
     plan = StoragePlan(learner.rows_per_update, settings.time_horizon, learner.sequence_length, settings.uses_groups)

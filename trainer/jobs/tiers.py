@@ -5,30 +5,22 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from trainer.errors import TrainerError
 from trainer.evaluation.estimate import Estimate
 from trainer.jobs.export import write_over
 from trainer.jobs.matches.calibration import RANDOM, Level, calibrate, is_reached, screen
 from trainer.jobs.matches.conditions import shared_conditions
 from trainer.jobs.matches.contestants import Contestant
+from trainer.jobs.matches.levels import Levels
 from trainer.jobs.matches.tournament import Tournament, open_tournament
 from trainer.jobs.options import MatchOptions
-from trainer.models.resolve import Model, ModelLoader, ModelSource
-from trainer.models.stored_weights import StoredRun
+from trainer.models.resolve import ModelSource
 from trainer.observer import Observer
-from trainer.spec import StoredPolicy
 from trainer.store.files import require_writable
-from trainer.store.folder import RunFolder
-from trainer.store.manifest import CorruptFile
+from trainer.store.folder import file_name
 
 MOST_TIERS = 20
-_MOST_SNAPSHOTS = 12
-_ERRATIC = 3.0  # a temperature above which most moves differ from what the weights would choose
 _SAME_LEVEL = 0.05
-
-Bases = Mapping[str, Mapping[str, StoredPolicy]]  # by a name for people, and by behaviour
 
 
 class _Stopped(Exception):
@@ -38,19 +30,12 @@ class _Stopped(Exception):
 class _Matches:
     """Plays levels against the champion. Only the last one to play is kept in memory."""
 
-    def __init__(self, tournament: Tournament, champion: ModelSource, bases: Bases) -> None:
-        self.tournament, self.bases = tournament, bases
+    def __init__(self, tournament: Tournament, champion: ModelSource, levels: Levels) -> None:
+        self.tournament, self.levels = tournament, levels
         self.champion, self.deterministic_champion = tournament.contestants.add(
             Contestant(champion.name, champion), Contestant(champion.name, champion, deterministic=True)
         )
         self._entered: str | None = None
-
-    def source(self, level: Level) -> ModelSource:
-        from trainer.export.model import export_weights
-
-        policies = self.bases[level.base].items()
-        models = {b: Model.of(export_weights(*policy, level.temperature), level.base) for b, policy in policies}
-        return ModelSource(level.base, models)
 
     def play(self, level: Level, games: int, deterministic: bool = False, both: bool = False) -> Estimate:
         """Returns the level's score after `games` games in all. With `both`, the champion is deterministic too."""
@@ -58,7 +43,7 @@ class _Matches:
         if policy != self._entered:
             if self._entered:
                 self.tournament.contestants.withdraw(self._entered)
-            source = None if level.base == RANDOM else self.source(level)
+            source = None if level.base == RANDOM else self.levels.source(level)
             self.tournament.contestants.enter({policy: Contestant(level.base, source, deterministic=deterministic)})
             self._entered = policy
             self.tournament.observer.notice(f"Trying {level}, deterministic." if deterministic else f"Trying {level}.")
@@ -84,22 +69,23 @@ def tiers(run: str, targets: Sequence[float], output: Path, options: MatchOption
             "0.5 is as strong as the champion, so try --scores 0.1,0.25,0.4."
         )
     champion = options.loader.open_champion(run)
-    folder = champion.require_checkpoint().folder
-    bases = _bases(options.loader.policies(champion), StoredRun(folder), options.loader)
+    levels = Levels(run, champion, options.loader)
+    observer.notice(levels.about_means())
     settings, parameters = shared_conditions([champion], options)
     require_writable(output / "tier.onnx")
     found = []
     with open_tournament(settings, parameters, options) as tournament, suppress(_Stopped):
-        matches = _Matches(tournament, champion, bases)
-        screened = screen(matches.play, list(bases), games)
+        matches = _Matches(tournament, champion, levels)
+        screened = screen(matches.play, list(levels.bases), games)
         for target in targets:
             observer.notice(f"Looking for a model that scores {target:g}.")
-            level, score = calibrate(matches.play, screened, target, games)
+            level, score = calibrate(matches.play, screened, target, games, levels.has_handicaps)
             observer.notice(f"For {target:g}, {level} scores {score.score:.3f}.")
             deterministic = matches.deterministic(level, score, max(1, games // 2))
-            tier = _write(matches.source(level), folder, output, target, observer)
+            tier = _write(levels.source(level), champion, output, target, observer)
             tier |= {"target": target, **score.figures()}
-            tier |= {"reached": is_reached(score, target, games), "base": level.base, "temperature": level.temperature}
+            tier |= {"reached": is_reached(score, target, games), "base": level.base}
+            tier |= {**levels.handicap(level)._asdict(), "temperature": 1.0}
             found.append(tier | {"deterministic": deterministic})
     if not found:
         raise TrainerError("stopped before any level was found, so nothing was written.")
@@ -107,30 +93,19 @@ def tiers(run: str, targets: Sequence[float], output: Path, options: MatchOption
         observer.warn(f"stopped early, with {len(found)} of {len(targets)} levels written.")
     for tier in found:
         _warn_of_shortfalls(tier, observer)
-    return {"champion": champion.name, "tiers": found}
+    return {"champion": champion.name, "means": levels.means, "tiers": found}
 
 
-def _bases(champion: Mapping[str, StoredPolicy], run: StoredRun, loader: ModelLoader) -> Bases:
-    """Returns the weights to make levels from: the champion's, and others from all through the run."""
-    bases = {"the champion": champion}
-    trained = {behavior: [each for each in run.by_step(behavior).values() if each.step] for behavior in champion}
-    if not all(trained.values()):
-        return bases
-    for share in np.linspace(0, 1, _MOST_SNAPSHOTS):
-        chosen = [own[round(share * (len(own) - 1))] for own in trained.values()]
-        name = "step " + " and ".join(f"{stored.step:,}" for stored in chosen)
-        try:
-            bases[name] = {stored.behavior: stored.read(loader.allow_code) for stored in chosen}
-        except CorruptFile as damage:
-            loader.warn(f"{name} is left out: {damage}")
-    return bases
-
-
-def _write(source: ModelSource, run: RunFolder, output: Path, target: float, observer: Observer) -> dict[str, Any]:
+def _write(
+    source: ModelSource, champion: ModelSource, output: Path, target: float, observer: Observer
+) -> dict[str, Any]:
     """Returns the tier's path and files. With several behaviours it is a folder, which `eval` takes as one player."""
     folder, files = output / f"tier-{target}", {}
     for behavior, model in source.models.items():
-        name = run.model(behavior)
+        if champion.checkpoint:
+            name = champion.checkpoint.folder.model(behavior)
+        else:
+            name = Path(f"{file_name(behavior or Path(champion.name).stem)}.onnx")
         files[behavior] = folder / name.name if len(source.models) > 1 else output / f"{name.stem}-{folder.name}.onnx"
         write_over(files[behavior], model.data, observer.warn)
     place = folder if len(files) > 1 else next(iter(files.values()))
@@ -141,7 +116,7 @@ def _warn_of_shortfalls(tier: Mapping[str, Any], observer: Observer) -> None:
     path, score, both = tier["path"], tier["score"], tier["deterministic"]["both"]["score"]
     if not tier["reached"]:
         observer.warn(
-            f"a score of {tier['target']:g} cannot be reached with this run. {path} is the nearest, at {score:.3f}."
+            f"a score of {tier['target']:g} cannot be reached with this model. {path} is the nearest, at {score:.3f}."
         )
     if not tier["deterministic"]["keeps_level"]:
         observer.warn(
@@ -152,9 +127,4 @@ def _warn_of_shortfalls(tier: Mapping[str, Any], observer: Observer) -> None:
         observer.warn(
             f"with Deterministic Inference on for the champion too, {path} does not keep its score: {both:.3f}, not "
             f"{score:.3f}. The champion plays differently then."
-        )
-    if tier["temperature"] > _ERRATIC:
-        observer.warn(
-            f"{path} needs a temperature of {tier['temperature']:g}, so it may look erratic. A run that keeps more "
-            "early checkpoints (keep_checkpoints: 0) has calmer models to choose from."
         )

@@ -21,6 +21,7 @@ from trainer.learn.rewards.rnd import Rnd
 from trainer.learn.schedule import Hyperparameters
 from trainer.learn.setup import Setup
 from trainer.learn.sights import refreshed
+from trainer.learn.steadiness import ChangeCharge
 from trainer.learn.teaching import Teaching, fading_rates
 from trainer.nets.actor import Actor, require_same_shapes
 from trainer.nets.teacher import Teacher
@@ -51,8 +52,13 @@ class Learner:
         self.optimizers: dict[str, Adam] = {}
         self.actor = Actor(self.spec)
         self.add_network("actor", self.actor)
+        self.change_charge: ChangeCharge | None = None
+        if self.spec.network.steadiness and self.spec.actions.discrete_branches:
+            self.change_charge = ChangeCharge(self.spec, self.device)
+            self.counters["change_charges"] = self.change_charge.charges
+        expert = {name: steps.delayed(self.spec.network.reaction_time) for name, steps in setup.demonstrations.items()}
         self.signals: dict[str, Signal] = {
-            name: build_signal(name, self.spec, settings, setup.demonstrations.get("gail"))
+            name: build_signal(name, self.spec, settings, expert.get("gail"))
             for name, settings in self.rewarded.items()
             if name != "extrinsic"
         }
@@ -62,7 +68,7 @@ class Learner:
         self.cloning: BehaviorCloning | None = None
         if self.settings.behavioral_cloning:
             self.cloning = BehaviorCloning(
-                self.actor, self.settings, self.settings.behavioral_cloning, setup.demonstrations["cloning"]
+                self.actor, self.settings, self.settings.behavioral_cloning, expert["cloning"]
             )
             self.optimizers["cloning"] = self.cloning.optimizer
         self.sequence_length = self.settings.sequence_length
@@ -107,6 +113,8 @@ class Learner:
             self.learn(rollout, hyperparameters, rng, on_progress)
             self._imitate_teacher(rollout, hyperparameters, rng, on_progress)
             stats = {name: self.mean_so_far(name) for name in self._stats}
+            if self.change_charge and hyperparameters.policy_share == 1:  # A policy that is held back cannot answer it.
+                self.change_charge.steer(stats.get)
         except Interrupted:
             stats = {}
         except BaseException:

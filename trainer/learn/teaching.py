@@ -29,6 +29,8 @@ class Teaching:
     def __init__(self, teacher: Teacher, student: Actor, device: torch.device) -> None:
         self.teacher, self.student = teacher, student
         self.optimizer = Adam(student.named_parameters(), _MAX_GRAD_NORM)
+        # Unless both are told the same of their last actions, they are compared as at the start of an episode.
+        self._shares_recent = teacher.actor.spec.recent_size == student.spec.recent_size
         self._memory = CarriedMemory(device)
         teacher.actor.to(device)
 
@@ -41,7 +43,8 @@ class Teaching:
             features[0, index] = self.teacher.encode(gather(buffer.raw, index))
         if actor.memory:
             features = self._memory.unroll(actor.memory, features, rows, buffer.rollout)[0]
-        return self.teacher.policy(features[0], buffer.action_mask, self.student.spec.squashed)
+        recent = buffer.recent if self._shares_recent else None
+        return self.teacher.policy(features[0], buffer.action_mask, self.student.spec.squashed, recent)
 
     def teach(
         self, buffer: OnPolicyBuffer, rates: Iterable[float], rng: np.random.Generator, on_step: Callable[[], None]
@@ -54,7 +57,8 @@ class Teaching:
             for batch in buffer.shuffled(size, rng):
                 on_step()
                 inputs = buffer.for_actor(batch)
-                heads = student.heads(student.features(inputs.obs, inputs.sequences))
+                recent = inputs.recent if self._shares_recent else None
+                heads = student.heads(student.features(inputs.obs, inputs.sequences), recent)
                 policy = distribution(heads, inputs.action_mask, *student.spec.actions)
                 loss = imitation_loss(policy, targets.rows(batch.index))
                 if loss > _CLOSE_ENOUGH:

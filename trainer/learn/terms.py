@@ -12,6 +12,7 @@ from trainer.learn.losses import settled_choice_loss
 from trainer.learn.passes import Passes
 from trainer.learn.rewards.base import Stats
 from trainer.learn.schedule import Hyperparameters
+from trainer.learn.steadiness import ChangeCharge
 from trainer.nets.actor import Actor
 from trainer.nets.distributions import Distribution, distribution, divergence, entropy, log_barrier, log_prob
 
@@ -31,7 +32,7 @@ class Minibatch(NamedTuple):
     @classmethod
     def of(cls, actor: Actor, batch: Batch, inputs: ActorInputs) -> "Minibatch":
         features, actions = actor.features(inputs.obs, inputs.sequences), actor.spec.actions
-        policy = distribution(actor.heads(features), inputs.action_mask, *actions)
+        policy = distribution(actor.heads(features, inputs.recent), inputs.action_mask, *actions)
         taken = log_prob(policy, inputs.continuous, inputs.discrete, actions.discrete_branches)
         return cls(batch, inputs, features, policy, taken)
 
@@ -63,6 +64,10 @@ def hold_settled_choices(old_log_prob: Tensor, dimensions: int, minibatch: Minib
     """It applies to the discrete components, which follow the `dimensions` continuous ones."""
     old = old_log_prob.index_select(0, minibatch.batch.index)
     return _SETTLED_CHOICE_WEIGHT * settled_choice_loss(minibatch.log_prob[:, dimensions:], old[:, dimensions:]), {}
+
+
+def keep_steady(charge: ChangeCharge, minibatch: Minibatch) -> tuple[Tensor, Stats]:
+    return charge.loss(minibatch.policy, minibatch.inputs.recent, minibatch.inputs.action_mask)
 
 
 def keep_actions_in_use(weight: float, branches: tuple[int, ...], minibatch: Minibatch) -> tuple[Tensor, Stats]:

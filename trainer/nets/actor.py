@@ -11,6 +11,7 @@ from trainer.errors import TrainerError
 from trainer.nets.encoders import Body
 from trainer.nets.layers import Dense, Segments, Sequences, join_features, optional_memory
 from trainer.nets.normalizer import Normalizer
+from trainer.nets.recall import Recall
 from trainer.spec import FULL_BRIGHTNESS, PolicySpec, Weights
 
 
@@ -24,7 +25,7 @@ def action_segments(actions: ActionSpec) -> Segments:
 
 
 class Actor(nn.Module):
-    """Observations -> normaliser -> body -> LSTM, if it has a memory -> heads."""
+    """Observations -> normaliser -> body -> LSTM, if it has a memory -> its recent actions, if told them -> heads."""
 
     def __init__(self, spec: PolicySpec) -> None:
         super().__init__()
@@ -41,21 +42,33 @@ class Actor(nn.Module):
         self.spread = Dense(self.width, continuous_size, gain=0.2) if self.mean and spec.squashed else None
         self.log_sigma = nn.Parameter(torch.zeros(continuous_size)) if self.mean and not spec.squashed else None
         self.logits = Dense(self.width, branch_segments(spec.actions), gain=0.1) if branches else None
+        self.recall = Recall(spec, self.width, action_segments(spec.actions)) if spec.recent_steps else None
 
     def forward(self, observations: Sequence[Tensor], memory: Tensor) -> tuple[Tensor, Tensor]:
-        """Takes one step from raw observations. Returns the heads, and the next memory [rows, memory_size]."""
-        features = self.body(self.normalizer(observations))
+        """Takes one step from raw observations, which are delayed already. Returns the heads and the next memory.
+
+        memory: [rows, spec.memory_size]. Whoever chooses the action adds it to the recent ones there.
+        """
+        features, size = self.body(self.normalizer(observations)), self.spec.network.memory_size
+        recent = memory[:, size:] if self.recall else None
         if self.memory:
-            features, memory = self.memory.step(features, memory)
-        return self.heads(features), memory
+            features, state = self.memory.step(features, memory[:, :size] if self.recall else memory)
+            memory = state if recent is None else torch.cat([state, recent], 1)
+        return self.heads(features, recent), memory
 
     def features(self, normalized: Sequence[Tensor], sequences: Sequences | None) -> Tensor:
         """Returns the input of the heads, [rows, width], for whole sequences of normalised observations."""
         features = self.body(normalized)
         return self.memory.run(features, sequences) if self.memory and sequences else features
 
-    def heads(self, features: Tensor) -> Tensor:
-        """Returns [rows, 2 * continuous size + sum of branch sizes]: the means, the log sigmas, and the logits."""
+    def heads(self, features: Tensor, recent: Tensor | None = None) -> Tensor:
+        """Returns [rows, 2 * continuous size + sum of branch sizes]: the means, the log sigmas, and the logits.
+
+        Without `recent` actions, it decides as at the start of an episode.
+        """
+        if self.recall:
+            recent = features.new_zeros(len(features), self.spec.recent_size) if recent is None else recent
+            features = self.recall(features, recent)
         parts = []
         if self.mean:
             mean = self.mean(features)
@@ -63,7 +76,8 @@ class Actor(nn.Module):
             log_sigma = self.spread(features).clamp(-20.0, 2.0) if self.spread else mean * 0 + self.log_sigma
             parts += [mean, log_sigma]
         if self.logits:
-            parts.append(self.logits(features))
+            logits = self.logits(features)
+            parts.append(self.recall.with_inertia(logits, recent) if self.recall and recent is not None else logits)
         return join_features(parts)
 
 

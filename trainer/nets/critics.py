@@ -123,15 +123,15 @@ class QNetwork(nn.Module):
         self.body = Body(spec.sensors, replace(network, num_layers=0) if flat else network)
         self.memory, width = optional_memory(network)
         state = self.body.encoder.outputs if flat else [("state", width)]
-        inputs = [*state, ("continuous", actions.continuous_size)]
-        self.mixer = Stack(inputs, network.hidden_units, 2) if actions.continuous_size else None
+        inputs = [*state, ("recent", spec.recent_size), ("continuous", actions.continuous_size)]
+        self.mixer = Stack(inputs, network.hidden_units, 2) if actions.continuous_size or spec.recent_size else None
         branches = actions.discrete_branches or (1,)
         outputs = [(f"{signal} {k}", size) for signal in signals for k, size in enumerate(branches)]
         self.head = value_head(network.hidden_units if self.mixer else width, outputs)
         self.signals = len(signals)
 
     def state(self, normalized: Sequence[Tensor], sequences: Sequences | None) -> Tensor:
-        """Returns the features [rows, width] that `forward` takes."""
+        """Returns the features [rows, width] that `forward` takes, once any recent actions are appended."""
         features = self.body(normalized)
         return self.memory.run(features, sequences) if self.memory and sequences else features
 

@@ -63,7 +63,7 @@ def entropy(policy: Distribution) -> Tensor:
     return discrete + policy.log_sigma.mean(1) + (0.5 + _LOG_ROOT_2PI)
 
 
-def randomness(policy: Distribution, action_mask: Tensor, branches: Sequence[int]) -> Tensor:
+def randomness(policy: Distribution, action_mask: Tensor, branches: Sequence[int], steadiness: float = 0.0) -> Tensor:
     """Returns [rows, 2]: how random the policy is, and how random a new one would be.
 
     Each branch counts with its entropy, and the continuous actions together with their mean deviation.
@@ -71,10 +71,19 @@ def randomness(policy: Distribution, action_mask: Tensor, branches: Sequence[int
     present = -(policy.log_probs.exp() * policy.log_probs).sum(1)
     most = torch.zeros_like(present)
     for legal in action_mask.split(list(branches), 1) if branches else ():
-        most += legal.sum(1).clamp(min=1).log()
+        most += most_entropy(legal, steadiness)
     if policy.mean.shape[1]:
         present, most = present + policy.log_sigma.exp().mean(1), most + 1
     return torch.stack([present, most], 1)
+
+
+def most_entropy(legal: Tensor, steadiness: float) -> Tensor:
+    """Returns [rows]: the highest entropy of one branch, whose mask this is, if it keeps its choice that often."""
+    count = legal.sum(1).clamp(min=1)
+    if not steadiness:
+        return count.log()
+    changed = torch.where(count > 1, (1 - 1 / count).clamp(max=1 - steadiness), 0.0)
+    return torch.special.entr(1 - changed) + torch.special.entr(changed) + changed * (count - 1).clamp(min=1).log()
 
 
 def log_barrier(policy: Distribution, action_mask: Tensor, branches: Sequence[int]) -> Tensor:

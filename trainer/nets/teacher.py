@@ -34,12 +34,14 @@ class Teacher:
             observations = [self._old_sensor(k, observations) for k in range(len(self.actor.spec.sensors))]
         return self.actor.body(self.actor.normalizer(observations))
 
-    def policy(self, features: Tensor, action_mask: Tensor, squashed: bool) -> Distribution:
+    def policy(
+        self, features: Tensor, action_mask: Tensor, squashed: bool, recent: Tensor | None = None
+    ) -> Distribution:
         """Returns the teacher's distribution, in the terms of a student that is `squashed` or not.
 
         features: [rows, width], which have been through the LSTM if there is one.
         """
-        policy = distribution(self.actor.heads(features), action_mask, *self.actor.spec.actions)
+        policy = distribution(self.actor.heads(features, recent), action_mask, *self.actor.spec.actions)
         if squashed == self.actor.spec.squashed:
             return policy
         # For a sample x the game gets a = tanh(x) if squashed, and a = x / 3 if not. The means give the same a, and

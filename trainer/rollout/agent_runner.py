@@ -1,7 +1,7 @@
 """Plays one behaviour across all games and teams, with one network pass per policy in use."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count, pairwise
 from typing import NamedTuple
 
@@ -16,13 +16,14 @@ from trainer.rollout.episodes import Episodes, add_rewards, open_episodes
 from trainer.rollout.held_noise import HeldNoise
 from trainer.rollout.input_checks import InputChecker
 from trainer.rollout.lineups import WATCHING, Lineups
+from trainer.rollout.manner import DelayedSight, with_action
 from trainer.rollout.observers import StepObserver
 from trainer.rollout.policies import Decision, FixedPolicy, NetworkPolicy, Policy, RandomPolicy
 from trainer.rollout.reward_log import RewardLog
 from trainer.rollout.routing import EVERY, BatchRouting, Rows, as_slice, out_of_order, split_by
 from trainer.rollout.sampler import Draw, Sampler
 from trainer.rollout.storage import LONGEST_SILENCE, Choices, RolloutStorage
-from trainer.spec import StepBatch
+from trainer.spec import PolicySpec, StepBatch
 
 
 @dataclass
@@ -58,10 +59,14 @@ class SeatInPlay(NamedTuple):
 
 
 class AgentRunner:
-    def __init__(self, behavior: str, spec: BehaviorSpec, state: WorkerState, memory_size: int) -> None:
-        self.behavior, self.spec, self.state, self.memory_size = behavior, spec, state, memory_size
+    def __init__(self, behavior: str, spec: BehaviorSpec, state: WorkerState, network: PolicySpec | None) -> None:
+        """`network` describes the behaviour's own networks, if any are to play."""
+        self.behavior, self.spec, self.state, self.network = behavior, spec, state, network
+        self.memory_size = network.memory_size if network else 0
+        delay = network.network.reaction_time if network else 0
+        self._sight = DelayedSight(delay) if delay else None
         self.slots = AgentTable()
-        self.slots.widen_memory(memory_size)
+        self.slots.widen_memory(self.memory_size)
         self.observers: list[StepObserver] = []
         self._ended: list[Episodes] = []  # not yet shown to the observers
         self.reward_log = RewardLog(self.slots)
@@ -210,7 +215,8 @@ class AgentRunner:
 
     def _act(self, steps: StepBatch, routing: BatchRouting, bad: np.ndarray | None) -> Actions:
         slots, message_index, at, needs_action = self.slots, self.state.message_index, routing.at, routing.needs_action
-        sent, choices = self._decide(steps, routing)
+        seen = replace(steps, observations=self._sight.seen(steps.observations, routing)) if self._sight else steps
+        sent, choices = self._decide(steps, seen, routing)
 
         def record() -> None:
             previous = slots.row[at] if routing.previous is None else routing.previous
@@ -226,7 +232,7 @@ class AgentRunner:
                     storage.truncate(previous[kept][bad[kept]], message_index)
                     kept = np.arange(len(at))[kept][~bad[kept]]
                 if len(before := previous[kept]):
-                    rows[kept] = storage.append(steps, choices, kept, before, routing.groups, message_index)
+                    rows[kept] = storage.append(seen, choices, kept, before, routing.groups, message_index)
             slots.row[deciding], slots.last_message[at] = rows[needs_action], message_index
             self._observe(steps, choices)
 
@@ -239,17 +245,22 @@ class AgentRunner:
                 observer.on_episodes(episodes)
         self._ended.clear()
 
-    def _decide(self, steps: StepBatch, routing: BatchRouting) -> tuple[np.ndarray, Choices]:
-        """Returns the continuous actions to send, [entries, dimensions], and what a learner keeps of each choice."""
+    def _decide(self, steps: StepBatch, seen: StepBatch, routing: BatchRouting) -> tuple[np.ndarray, Choices]:
+        """Returns the continuous actions to send, [entries, dimensions], and what a learner keeps of each choice.
+
+        Our own networks act on `seen`, which lags by their reaction time. An exported model has that inside.
+        """
         rows, memory = len(steps), self.slots.memory.take(routing.at, 0)
         if routing.starting is not None:
             memory[routing.starting] = 0
         # Our own networks share a sampler, which then draws for all of them at once.
-        sampler, heads, fixed = None, None, []
+        sampler, heads, fixed, networked = None, None, [], []
         for number, entries in routing.by_policy.items():
             policy = self._policies[number]
-            obs, size = [values[entries] for values in steps.observations], policy.memory_size
+            shown, size = seen if isinstance(policy, NetworkPolicy) else steps, policy.memory_size
+            obs = [values[entries] for values in shown.observations]
             if isinstance(policy, NetworkPolicy):
+                networked.append(entries)
                 output, after = policy.network(obs, memory[entries, :size])
                 heads = np.zeros((rows, output.shape[1]), np.float32) if heads is None else heads
                 sampler, heads[entries] = policy.sampler, output
@@ -264,6 +275,12 @@ class AgentRunner:
             drawn = sampler.draw(heads, steps.action_mask, self._noise(sampler, routing))
         else:
             drawn = self._nothing_drawn(rows)
+        if (network := self.network) and network.recent_size:
+            columns = slice(network.network.memory_size, self.memory_size)
+            drawn = drawn._replace(sent=network.steadied(drawn.sent, memory[:, columns]))
+            recent = with_action(network, memory[:, columns], drawn.sent, drawn.discrete)
+            for entries in networked:
+                self.slots.memory[routing.at[entries], columns] = recent[entries]
         for entries, actions in fixed:
             drawn.sent[entries], drawn.discrete[entries] = actions
             drawn.continuous[entries] = drawn.sent[entries]

@@ -54,8 +54,8 @@ class OnnxBackend:
         feed = dict(zip(self.sensors, map(as_floats, observations), strict=True), **fed)
         if not memory.shape[1]:
             return session.run(self.outputs, feed)[0], memory
-        heads, memory = session.run(self.outputs, feed | {"memory_in": memory})
-        return heads, memory
+        heads, *new_memory = session.run(self.outputs, feed | {"memory_in": memory})
+        return heads, new_memory[0] if new_memory else memory
 
     def _count_pass(self, version: _Version) -> None:
         self._passes += 1

@@ -13,7 +13,7 @@ def settings_to_resume(manifest: Manifest, settings: Settings) -> Settings:
     for behavior, entry in manifest.behaviors.items():
         if block := settings.for_behavior(behavior):
             try:
-                carried = continued(_with_stored_bluffing(block, entry), entry.given_settings())
+                carried = continued(_with_stored_keys(block, entry), entry.given_settings())
             except TrainerError as error:
                 raise TrainerError(f"{behavior}: {error}") from None
             if carried is not block:
@@ -27,5 +27,11 @@ def keeps_bluffing(block: BehaviorSettings, entry: BehaviorEntry) -> bool:
     return is_stored and "bluffing" not in block.model_fields_set
 
 
-def _with_stored_bluffing(block: BehaviorSettings, entry: BehaviorEntry) -> BehaviorSettings:
-    return block.model_copy(update={"bluffing": True}) if keeps_bluffing(block, entry) else block
+def _with_stored_keys(block: BehaviorSettings, entry: BehaviorEntry) -> BehaviorSettings:
+    """Keeps what may have come from --set, and is part of what the agent has learned."""
+    stored = entry.behavior_settings()
+    kept = {key: getattr(stored, key) for key in ("reaction_time", "steadiness") if getattr(stored, key)}
+    if keeps_bluffing(block, entry):
+        kept["bluffing"] = True
+    kept = {key: value for key, value in kept.items() if key not in block.model_fields_set}
+    return block.model_copy(update=kept) if kept else block

@@ -20,8 +20,7 @@ from trainer.worker.messages import AddBehavior, Push, RolloutMessage, StepCount
 class BehaviorRunner:
     def __init__(self, setup: AddBehavior, plan: WorkerPlan, state: WorkerState, rng: np.random.Generator) -> None:
         self.setup, self.plan, self.rng = setup, plan, rng
-        memory_size = setup.spec.network.memory_size if setup.spec else 0
-        self.agents = AgentRunner(setup.behavior, setup.behavior_spec, state, memory_size)
+        self.agents = AgentRunner(setup.behavior, setup.behavior_spec, state, setup.spec)
         self.agents.observers = observers_for(setup.is_probed)
         self.encoder = ActionEncoder(setup.behavior_spec.action_spec)
         self.retired: set[str] = set()

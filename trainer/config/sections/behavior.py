@@ -37,6 +37,16 @@ class BehaviorSettings(Section):
         "auto",
         "Whether the board comes plane by plane or cell by cell. auto is planes, except for PettingZoo's arrays.",
     )
+    reaction_time: int = setting(
+        0, "The agent acts on what it saw this many decisions ago. Masks stay current. See shipping.md.", ge=0, le=60
+    )
+    steadiness: float = setting(
+        0.0,
+        "The least share of decisions in which a discrete branch keeps its choice. A continuous action keeps this "
+        "share of its last value.",
+        ge=0,
+        le=0.99,
+    )
     trainer_type: Literal["ppo", "sac", "poca"] = setting("ppo", "The algorithm.")
     hyperparameters: OnPolicyHyperparameters | SacHyperparameters = Field(
         default_factory=dict, validate_default=True, description="How the algorithm learns."
@@ -131,7 +141,7 @@ class BehaviorSettings(Section):
         return self.hyperparameters.noise_span if isinstance(self.hyperparameters, SacHyperparameters) else 1
 
     def network_spec(self) -> "NetworkSpec":
-        network = self.network_settings.to_spec()
+        network = replace(self.network_settings.to_spec(), reaction_time=self.reaction_time, steadiness=self.steadiness)
         if self.board is None:
             return network
         return replace(network, board=self.board, board_order=self.board_order)

@@ -52,6 +52,7 @@ class BehaviorCloning:
     def _loss(self, batch: Batch, rng: np.random.Generator) -> Tensor:
         actor, (dimensions, branches) = self.actor, self.actor.spec.actions
         obs = actor.normalizer(gather(self.observations, batch.index))
+        # It is not told the actions before, or it would learn to repeat them and to ignore what it sees.
         heads = actor.heads(actor.features(obs, batch.sequences(self.memory)))
         policy = distribution(
             heads, torch.ones_like(heads[:, 2 * dimensions :], dtype=torch.bool), dimensions, branches

@@ -31,7 +31,7 @@ from trainer.learn.rewards.streams import RewardStream, learned_rewards, return_
 from trainer.learn.schedule import Hyperparameters
 from trainer.learn.setup import Setup
 from trainer.learn.steering import KL, RANDOMNESS, target_kl
-from trainer.learn.terms import LossTerm, Minibatch, extra_terms
+from trainer.learn.terms import LossTerm, Minibatch, extra_terms, keep_steady
 from trainer.nets.actor import Actor
 from trainer.nets.distributions import randomness
 
@@ -175,7 +175,8 @@ class Ppo(Learner):
 
         def before_update(batch: Batch) -> list[Tensor]:
             now = self.minibatch(buffer, batch)
-            return [now.log_prob, randomness(now.policy, now.inputs.action_mask, self.spec.actions.discrete_branches)]
+            branches, steadiness = self.spec.actions.discrete_branches, self.spec.network.steadiness
+            return [now.log_prob, randomness(now.policy, now.inputs.action_mask, branches, steadiness)]
 
         current, spread = passes.over_steps(before_update)
         self.record_stats({RANDOMNESS: spread[:, 0].sum() / spread[:, 1].sum().clamp(min=1e-6)})
@@ -185,6 +186,8 @@ class Ppo(Learner):
         weighted = to_device(advantages, self.device)[:, None] * importance
         objective = partial(clipped_objective, old_log_prob, weighted, hyperparameters.epsilon)
         extra = extra_terms(hyperparameters, passes.reporting(1.0, 1.0), old_log_prob, self.actor, self.magnet)
+        if self.change_charge:
+            extra.append(partial(keep_steady, self.change_charge))
         return [valuation.loss, objective, *extra]
 
     def minibatch(self, buffer: OnPolicyBuffer, batch: Batch) -> Minibatch:

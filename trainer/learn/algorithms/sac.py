@@ -28,7 +28,15 @@ from trainer.learn.schedule import Hyperparameters
 from trainer.learn.setup import Setup
 from trainer.nets.actor import float_tensor
 from trainer.nets.critics import QNetwork
-from trainer.nets.distributions import action_features, distribution, flat_choices, gaussian_log_prob, tanh_correction
+from trainer.nets.distributions import (
+    Distribution,
+    action_features,
+    distribution,
+    flat_choices,
+    gaussian_log_prob,
+    most_entropy,
+    tanh_correction,
+)
 from trainer.nets.layers import Sequences
 from trainer.spec import Weights
 
@@ -55,16 +63,17 @@ class Sample(NamedTuple):
 
 
 class SampledAction(NamedTuple):
+    policy: Distribution
     continuous: Tensor  # squashed
     probs: Tensor  # [rows, choices], adding up to one over all branches
     entropy: Tensor  # [rows, 1 + branches]: the continuous part first
 
 
-def target_entropy(action_mask: Tensor, dimensions: int, branches: tuple[int, ...]) -> Tensor:
+def target_entropy(action_mask: Tensor, dimensions: int, branches: tuple[int, ...], steadiness: float = 0.0) -> Tensor:
     """[1 + branches], the continuous part first. Only legal actions count, or the target could be out of reach."""
-    legal = [mask.sum(1).clamp(min=1) for mask in action_mask.split(list(branches), 1)] if branches else []
+    masks = action_mask.split(list(branches), 1) if branches else ()
     continuous = torch.tensor(-float(dimensions), device=action_mask.device)
-    return torch.stack([continuous, *(0.2 * count.log().mean() for count in legal)])
+    return torch.stack([continuous, *(0.2 * most_entropy(legal, steadiness).mean() for legal in masks)])
 
 
 def _features(
@@ -190,7 +199,7 @@ class Sac(Learner):
             now, then = to_device(places, self.device), to_device(places + 1, self.device)
             rewards, distances = paid[rows[places]], np.ones(len(places))
             # The critics start from the actor's stored memory too: they never play, so they have none of their own.
-            memory = self.replay.columns["memory"][laid_out[:, 0]]
+            memory = self.replay.columns["memory"][laid_out[:, 0], : self.spec.network.memory_size]
             sequences = Sequences(to_device(memory, self.device), to_device(filled[:, filled.any(0)], self.device))
         else:
             count, distances = len(laid_out), filled[:, 1:].sum(1)
@@ -203,6 +212,7 @@ class Sac(Learner):
             return to_device(self.replay.columns[name][rows], self.device)
 
         columns = {name: column(name) for name in _SAMPLED_COLUMNS}
+        columns["recent"] = column("memory")[:, self.spec.network.memory_size :]
         observations = [float_tensor(column(f"observations.{k}")) for k in range(len(self.spec.sensors))]
         summed, discounts = (to_device(values, self.device) for values in (rewards, gamma**distances))
         return Sample(columns, observations, now, then, summed, discounts, self.replay.highest_value(gamma), sequences)
@@ -216,7 +226,8 @@ class Sac(Learner):
 
     def _steps(self, sample: Sample) -> Steps:
         now, columns = sample.now, sample.columns
-        actions = action_features(columns["continuous"][now].tanh(), columns["discrete"][now], self.branches)
+        sent = self.spec.steadied(columns["continuous"][now].tanh(), columns["recent"][now])
+        actions = action_features(sent, columns["discrete"][now], self.branches)
         before, after = ([obs[rows] for obs in sample.observations] for rows in (now, sample.then))
         return Steps(before, after, actions, columns["final"][sample.then])
 
@@ -244,7 +255,8 @@ class Sac(Learner):
         action = self._sample_action(obs, sample, sample.now, noise)
         value = self._soft_value(self.critics, states, action)
         entropy, temperature = action.entropy.detach().mean(0), self.log_temperature.detach().exp()
-        entropy_gap = entropy - target_entropy(sample.columns["allowed"][sample.now], *self.spec.actions)
+        allowed = sample.columns["allowed"][sample.now]
+        entropy_gap = entropy - target_entropy(allowed, *self.spec.actions, self.spec.network.steadiness)
         loss = -value.mean()
         stats = {"Losses/Policy Loss": loss, "Policy/Entropy": entropy.sum()}
         for name, mean in zip(self.rewarded, value.detach().mean(0), strict=True):
@@ -252,12 +264,16 @@ class Sac(Learner):
         stats["Policy/Continuous Entropy Coeff"] = temperature[0]
         if self.branches:
             stats["Policy/Discrete Entropy Coeff"] = temperature[1:].mean()
+        if self.change_charge:
+            charged, changes = self.change_charge.loss(action.policy, sample.columns["recent"][sample.now], allowed)
+            loss, stats = loss + charged, stats | dict(changes)
         self.record_stats(stats)
         return loss, (self.log_temperature * entropy_gap).sum()
 
     @staticmethod
     def _states(networks: list[QNetwork], obs: list[Tensor], sample: Sample, rows: Rows) -> list[Tensor]:
-        return [_features(network.state, obs, sample, rows) for network in networks]
+        states, recent = [_features(network.state, obs, sample, rows) for network in networks], sample.columns["recent"]
+        return [torch.cat([state, recent[rows]], 1) for state in states] if recent.shape[1] else states
 
     def _taken(self, q: Tensor, discrete: Tensor) -> Tensor:
         """Returns [steps, signals]: the mean over branches of the chosen Q-values, of [steps, signals, choices]."""
@@ -278,15 +294,15 @@ class Sac(Learner):
         return scale * sample.rewards + sample.discounts * goes_on * next_value
 
     def _sample_action(self, obs: list[Tensor], sample: Sample, rows: Rows, noise: Tensor) -> SampledAction:
-        heads = self.actor.heads(_features(self.actor.features, obs, sample, rows))
+        heads = self.actor.heads(_features(self.actor.features, obs, sample, rows), sample.columns["recent"][rows])
         policy = distribution(heads, sample.columns["allowed"][rows], *self.spec.actions)
         raw = policy.mean + noise * policy.log_sigma.exp()
         neg_log_prob = (tanh_correction(raw) - gaussian_log_prob(policy.mean, policy.log_sigma, raw)).sum(1)[:, None]
         if not self.branches:
-            return SampledAction(raw.tanh(), torch.ones_like(neg_log_prob), neg_log_prob)
+            return SampledAction(policy, raw.tanh(), torch.ones_like(neg_log_prob), neg_log_prob)
         probs = policy.log_probs.exp()
         branches = [-part.sum(1, keepdim=True) for part in (probs * policy.log_probs).split(list(self.branches), 1)]
-        return SampledAction(raw.tanh(), probs / len(self.branches), torch.cat([neg_log_prob, *branches], 1))
+        return SampledAction(policy, raw.tanh(), probs / len(self.branches), torch.cat([neg_log_prob, *branches], 1))
 
     def _soft_value(self, networks: list[QNetwork], states: list[Tensor], action: SampledAction) -> Tensor:
         """[rows, signals]: the lower Q, exactly averaged over discrete choices, plus the entropy bonus."""

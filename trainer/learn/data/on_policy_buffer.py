@@ -24,6 +24,7 @@ class ActorInputs(NamedTuple):
     action_mask: Tensor
     continuous: Tensor
     discrete: Tensor
+    recent: Tensor  # the actions before
 
 
 class OnPolicyBuffer:
@@ -35,11 +36,12 @@ class OnPolicyBuffer:
         self.steps = np.flatnonzero(rollout.is_step)  # [steps]: the rows that are learned from
         self.raw = [to_device(obs, device) for obs in rollout.observations]
         self.normalized = self.raw
-        self.action_mask, self.memory, self.continuous, self.discrete, self.log_prob, self.next = (
+        self.action_mask, carried, self.continuous, self.discrete, self.log_prob, self.next = (
             to_device(getattr(rollout, name), device)
             for name in ("action_mask", "memory", "continuous", "discrete", "log_prob", "next")
         )
-        self._sent = game_range(self.continuous, spec.squashed)
+        self.memory, self.recent = carried.tensor_split([spec.network.memory_size], 1)
+        self._sent: Tensor = spec.steadied(game_range(self.continuous, spec.squashed), self.recent)
         self.terminated = rollout.done & ~rollout.interrupted
         self._next_terminated = to_device(self.terminated[rollout.next], device)
 
@@ -87,7 +89,8 @@ class OnPolicyBuffer:
         return action_features(self._sent.index_select(0, index), self.discrete.index_select(0, index), self._branches)
 
     def for_actor(self, batch: Batch) -> ActorInputs:
-        columns = (x.index_select(0, batch.index) for x in (self.action_mask, self.continuous, self.discrete))
+        whole = self.action_mask, self.continuous, self.discrete, self.recent
+        columns = (column.index_select(0, batch.index) for column in whole)
         return ActorInputs(gather(self.normalized, batch.index), batch.sequences(self.memory), *columns)
 
     def for_signals(self, index: Tensor) -> Steps:

@@ -32,7 +32,7 @@ OLD_DEFAULTS: Mapping[int, Mapping[type, Mapping[str, Any]]] = {
         NetworkSpec: {"board": None},
     },
     2: {
-        BehaviorSettings: {"board_order": "planes"},
+        BehaviorSettings: {"board_order": "planes", "reaction_time": 0, "steadiness": 0.0},
         OnPolicyHyperparameters: {
             "extra_updates": False,
             "novelty": 0.0,
@@ -51,7 +51,7 @@ OLD_DEFAULTS: Mapping[int, Mapping[type, Mapping[str, Any]]] = {
             "flat_critic": False,
             "steered": (),
         },
-        NetworkSpec: {"board_order": "planes"},
+        NetworkSpec: {"board_order": "planes", "reaction_time": 0, "steadiness": 0.0},
     },
 }
 
