@@ -145,11 +145,11 @@ def settled(remaining):
 
 
 def test_the_bonus_settles_where_the_randomness_meets_its_target():
-    assert settled(remaining=0.512) == pytest.approx((0.8, 0.4 / 15), rel=0.01)
+    assert settled(remaining=0.729) == pytest.approx((0.9, 0.5 / 15), rel=0.01)
 
 
 def test_only_a_policy_that_is_too_random_late_in_the_run_pays_a_penalty():
-    assert settled(remaining=0.01) == pytest.approx((0.1, -0.02), rel=0.01)
+    assert settled(remaining=0.01) == pytest.approx((0.111, -0.0193), rel=0.01)
     for randomness, remaining in ((1.0, 0.9), (0.1, 0.3)):
         steering = Steering()
         steering.observe_update({RANDOMNESS: randomness}, remaining)

@@ -29,7 +29,7 @@ def command(players: tuple[str, ...], fail_below: float | None, adapt: bool, as_
 
     flags["games"] = flags["games"] or default_games(fail_below)
     with open_match(flags) as match:
-        result = evaluate(players, adapt, fail_below, match)
+        result = evaluate(players, adapt, fail_below, match, shows_play=as_json)
     if as_json:
         output.print_json(result)
     else:

@@ -43,6 +43,7 @@ def command(runs: tuple[str, ...], target: Path | None, show: bool, results_dir:
         write_output(target, page(content).encode())
     warnings = [note for _, status in shown for note in status["notes"]]
     warnings += [warning for section in content["sections"] for warning in section["warnings"]]
+    warnings += [warning for section in content["sections"] for warning in section["play"]["warnings"]]
     if as_json:
         output.print_json({"path": str(target), "warnings": warnings})
     else:

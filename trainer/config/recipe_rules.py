@@ -14,7 +14,7 @@ from trainer.spec import NetworkSpec, is_goal, sensor_kind
 _UPDATES = 80
 _SMALLEST_BUFFER, _LARGEST_BUFFER = 512, 4096
 _BATCH = 512  # of the largest buffer
-# Against rivals most of a result is luck. A long run averages it out over more games, and still makes this many updates.
+# Against rivals most of a result is luck. A long run averages over more games, and still makes this many updates.
 _MATCH_UPDATES, _LARGEST_MATCH_BUFFER = 200, 16_384
 _LONG_MATCH_STEPS = 2_000_000  # from which a narrow network has more to learn than it can hold
 _MEMORY = MemorySettings(sequence_length=16, memory_size=64)

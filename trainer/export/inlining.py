@@ -19,14 +19,14 @@ class InlinedModel:
             graph.constants.append(onnx.TensorProto())
             graph.constants[-1].CopyFrom(tensor)
             graph.constants[-1].name = self._weights[tensor.name]
-        self._copies: dict[tuple[int | str, ...], onnx.NodeProto] = {}  # by a node's number and its inputs
+        self._copies: dict[tuple[int, tuple[str, ...]], onnx.NodeProto] = {}  # by a node's number and its inputs
 
     def __call__(self, inputs: Mapping[str, str]) -> dict[str, str]:
         """Takes the graph's value for each of the model's inputs. Returns the graph's value for each output."""
         names = {"": "", **self._weights, **inputs}
         for number, node in enumerate(self.model.graph.node):
             fed = [names[name] for name in node.input]
-            if (key := (number, *fed)) not in self._copies:
+            if (key := (number, tuple(fed))) not in self._copies:
                 self._copies[key] = self._copy(node, fed)
             names |= zip(node.output, self._copies[key].output, strict=True)
         return {output.name: names[output.name] for output in self.model.graph.output}

@@ -69,7 +69,8 @@ def decide(actor: Actor, observations: list[Tensor], action_mask: Tensor, memory
     sampled_heads = actor.heads(features, sampled_recent)
     fixed_heads = actor.heads(features, fixed_recent) if actor.recall else sampled_heads
 
-    actions, ranking = {}, None
+    actions: dict[str, Tensor] = {}
+    ranking = None
     sampled: list[Tensor] = []
     fixed: list[Tensor] = []
     if dimensions:

@@ -14,6 +14,7 @@ from trainer.games.catalog import SOCCER, SOCCER_BOT
 from trainer.jobs.matches.conditions import describe_sampler, shared_conditions
 from trainer.jobs.matches.contestants import Contestant
 from trainer.jobs.matches.gate import FIRST_GAMES, play_gate
+from trainer.jobs.matches.play_views import PlayViews
 from trainer.jobs.matches.ranking import best_first, ranking
 from trainer.jobs.matches.session import warn_if_unrepeatable
 from trainer.jobs.matches.tournament import Tournament, open_tournament
@@ -29,7 +30,9 @@ def default_games(fail_below: float | None) -> int:
     return 200 if fail_below is None else 2000
 
 
-def evaluate(players: Sequence[str], adapt: bool, fail_below: float | None, options: MatchOptions) -> dict[str, Any]:
+def evaluate(
+    players: Sequence[str], adapt: bool, fail_below: float | None, options: MatchOptions, shows_play: bool = True
+) -> dict[str, Any]:
     """Returns what `trainer eval --json` prints.
 
     A lone player meets random play, or the scene's own rival. With `fail_below`, only the first player's pairs play.
@@ -58,8 +61,13 @@ def evaluate(players: Sequence[str], adapt: bool, fail_below: float | None, opti
         )
         for source in sources.values():
             source.warn_if_always_sampling(observer.warn)
-    contestants = [Contestant(name, sources.get(name), scripts.get(name, RandomPlay()), adapt) for name in names]
+    contestants = [
+        Contestant(name, sources.get(name), scripts.get(name, RandomPlay()), adapt, is_recorded=shows_play)
+        for name in names
+    ]
     with open_tournament(settings, parameters, options) as tournament:
+        play = PlayViews(tournament.contestants, options.loader)
+        tournament.on_report = play.absorb
         result: dict[str, Any]
         if fail_below is None:
             result = {"pairs": round_robin(tournament, contestants, games)}
@@ -69,6 +77,8 @@ def evaluate(players: Sequence[str], adapt: bool, fail_below: float | None, opti
                 rivals = [SCRIPTED]
             gate = play_gate(tournament, [(first, rival) for rival in rivals], fail_below, games)
             result = {"pairs": tournament.table(), "gate": gate}
+    if shows_play:
+        result["play"] = play.views(has_rivals=tournament.results.has_winner)
     if len(contestants) > 2:
         result["ranking"] = ranking(tournament, best_first(tournament, list(tournament.contestants)))
     if parameters:

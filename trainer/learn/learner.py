@@ -24,6 +24,7 @@ from trainer.learn.sights import refreshed
 from trainer.learn.steadiness import ChangeCharge
 from trainer.learn.teaching import Teaching, fading_rates
 from trainer.nets.actor import Actor, require_same_shapes
+from trainer.nets.layers import Sequences
 from trainer.nets.teacher import Teacher
 from trainer.nets.widening import rescale_inputs, with_variation
 from trainer.spec import PolicySpec, Weights, acting_weights
@@ -89,6 +90,13 @@ class Learner:
         self, rollout: Rollout, hyperparameters: Hyperparameters, rng: np.random.Generator, on_progress: OnProgress
     ) -> None:
         """The algorithm's own part of an update."""
+        raise NotImplementedError
+
+    def values(self, obs: list[Tensor], sequences: Sequences, actions: Tensor, action_mask: Tensor) -> Tensor:
+        """Returns [decisions, signals]: what its critic makes of one agent's episode, whose normalised `obs` these are.
+
+        actions: as `action_features` gives them.
+        """
         raise NotImplementedError
 
     def update(

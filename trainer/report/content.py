@@ -12,6 +12,7 @@ from trainer.evaluation.wording import about_being_stuck, grounds, score_text
 from trainer.report.balance import SCORE_MEANING
 from trainer.report.charts import charts, uncharted_stats
 from trainer.report.curves import Curves, RunCurves
+from trainer.report.play import play_charts
 from trainer.report.shipping import model_to_ship
 from trainer.report.states import FINAL_STATES, LIVE_STATES, state_text
 from trainer.report.traces import Shown
@@ -19,6 +20,7 @@ from trainer.report.wording import NO_FIGURE, Status, fixed_rivals, rating, time
 from trainer.shell import quoted
 from trainer.store.folder import RunFolder
 from trainer.store.history import GROUP_REWARD, REWARD
+from trainer.store.play_views import read_play_views
 
 Run = tuple[RunCurves, Status]
 
@@ -82,11 +84,15 @@ def _progress(behavior: str, run: Shown) -> dict[str, Any]:
 
 def _section(behavior: str, shown: Sequence[Shown], runs: Sequence[Run]) -> dict[str, Any]:
     answers, facts, warnings = [], [], []
+    play: dict[str, list[Any]] = {"warnings": [], "charts": []}
     for run in shown:
         history, status = runs[run.number]
         answers.append(_answer(behavior, run, history, status))
         facts += [(run.prefixed(name), value) for name, value in _facts(run, status)]
         warnings += [run.prefixed(text) for text in (*_unsaved_steps(run, status), *diagnose(run.curves))]
+        if view := read_play_views(history.folder).get(behavior):
+            play["warnings"] += [run.prefixed(warning["text"]) for warning in view["warnings"]]
+            play["charts"] += play_charts(run, view)
     return {
         "title": behavior,
         "answers": answers,
@@ -94,6 +100,7 @@ def _section(behavior: str, shown: Sequence[Shown], runs: Sequence[Run]) -> dict
         "key": SCORE_MEANING if any(map(_shows_scores, shown)) else "",
         "warnings": warnings,
         "charts": [chart for chart in charts(shown) if chart["data"]],
+        "play": play,
         "more_stats": uncharted_stats(shown),
     }
 

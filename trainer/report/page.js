@@ -124,6 +124,9 @@ function section(own) {
     ...own.warnings.map((warning) => sentence("warning", warning)),
     chartGrid(own.charts.filter((chart) => !chart.is_technical), "plain"),
     own.more_stats.length && statTable(own.more_stats),
+    own.play.charts.length && node("p", "divider", "How it plays", "play"),
+    ...own.play.warnings.map((warning) => sentence("warning", warning)),
+    chartGrid(own.play.charts, "play"),
     technical.length && node("p", "divider", "How the training works: for those who tune it"),
     chartGrid(technical, "technical"),
   ];

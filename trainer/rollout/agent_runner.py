@@ -19,6 +19,7 @@ from trainer.rollout.lineups import WATCHING, Lineups
 from trainer.rollout.manner import DelayedSight, with_action
 from trainer.rollout.observers import StepObserver
 from trainer.rollout.policies import Decision, FixedPolicy, NetworkPolicy, Policy, RandomPolicy
+from trainer.rollout.recorder import Recorder
 from trainer.rollout.reward_log import RewardLog
 from trainer.rollout.routing import EVERY, BatchRouting, Rows, as_slice, out_of_order, split_by
 from trainer.rollout.sampler import Draw, Sampler
@@ -69,6 +70,7 @@ class AgentRunner:
         self.slots.widen_memory(self.memory_size)
         self.observers: list[StepObserver] = []
         self._ended: list[Episodes] = []  # not yet shown to the observers
+        self.recorder = Recorder(spec.action_spec, self.slots)
         self.reward_log = RewardLog(self.slots)
         self.checker = InputChecker(behavior, spec)
         self.decisions = self.waiting_decisions = self.refereed_decisions = 0
@@ -92,6 +94,7 @@ class AgentRunner:
         return self.numbers[name]
 
     def drop_policy(self, name: str) -> None:
+        self.recorder.followed.pop(self.numbers[name], None)
         del self._policies[self.numbers.pop(name)]
 
     def lineups_in_use(self) -> set[int]:
@@ -234,6 +237,8 @@ class AgentRunner:
                 if len(before := previous[kept]):
                     rows[kept] = storage.append(seen, choices, kept, before, routing.groups, message_index)
             slots.row[deciding], slots.last_message[at] = rows[needs_action], message_index
+            if self.recorder.followed:
+                self.recorder.on_step(steps, routing, sent, choices.discrete, self._ended)
             self._observe(steps, choices)
 
         return Actions(sent[needs_action], choices.discrete[needs_action], record)
@@ -325,7 +330,7 @@ class AgentRunner:
             counted &= ~bad[entries]
         live = counted & (slots.policy[ended] == self.numbers.get(LIVE)) & ~slots.taken_over[ended]
         add_rewards(slots, steps, entries, ended)
-        self._ended.append(Episodes.of(slots, ended, live))
+        self._ended.append(Episodes.of(slots, ended, steps.interrupted[entries], live))
         # A member that is out before its mates has not ended its side's game.
         group = slots.group[ended[counted]]
         is_last = group == 0

@@ -18,12 +18,14 @@ class Episodes(NamedTuple):
     reward: np.ndarray
     group_reward: np.ndarray
     length: np.ndarray  # in decisions
+    policy: np.ndarray  # its number
+    interrupted: np.ndarray
     is_live: np.ndarray  # whether the live policy played it from start to end, in training
 
     @classmethod
-    def of(cls, table: AgentTable, ended: np.ndarray, is_live: np.ndarray) -> "Episodes":
-        columns = table.key, table.team, table.episode_return, table.group_return, table.length
-        return cls._make([*(column[ended] for column in columns), is_live])
+    def of(cls, table: AgentTable, ended: np.ndarray, interrupted: np.ndarray, is_live: np.ndarray) -> "Episodes":
+        columns = table.key, table.team, table.episode_return, table.group_return, table.length, table.policy
+        return cls._make([*(column[ended] for column in columns), interrupted, is_live])
 
 
 def open_episodes(table: AgentTable, starting: np.ndarray) -> None:

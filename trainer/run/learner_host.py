@@ -5,18 +5,19 @@ in and copies come out.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
-from ghost.lineup import PolicyId
+from ghost.lineup import LIVE, PolicyId
 from trainer.config.settings import BehaviorSettings
 from trainer.errors import NotFinite, TrainerError
 from trainer.experience import Rollout
 from trainer.learn.factory import build_learner
+from trainer.learn.introspection import insight_of
 from trainer.learn.learner import Interrupted
 from trainer.learn.schedule import Hyperparameters, Schedule
 from trainer.learn.setup import Setup
@@ -25,6 +26,7 @@ from trainer.models.init_source import InitSource
 from trainer.models.warm_start import read_source, start_from
 from trainer.nets.actor import set_weights
 from trainer.observer import Observer
+from trainer.playstyle.clips import Clip
 from trainer.rollout.sources import NetworkWeights
 from trainer.rollout.storage import StoragePlan
 from trainer.run.cpu_budget import CpuBudget
@@ -214,6 +216,10 @@ class LearnerHost:
         """Queues the taking of a copy of its state."""
         return self._thread.submit(lambda: Saved(self._learner.state(), self._learner.replay_state()))
 
+    def insight(self, clips: Sequence[Clip], has_rivals: bool) -> Future[dict[str, Any]]:
+        """Queues a look at which sensors it relies on in these games, and at what it expected of them."""
+        return self._thread.submit(lambda: insight_of(self._learner, clips, has_rivals))
+
     def seconds_per_row(self) -> float:
         """Returns the delay for each row that fills the next buffer just before this update ends.
 
@@ -234,7 +240,8 @@ class LearnerHost:
 
     def _publish(self) -> None:
         plan = None if self.stopped else self._storage_plan()
-        self._workers.send(Push(*self.policy, NetworkWeights(self.weights), self.version, plan))
+        followed = int(self.policy.name == LIVE)
+        self._workers.send(Push(*self.policy, NetworkWeights(self.weights), self.version, plan, followed))
 
     def _storage_plan(self) -> StoragePlan:
         return StoragePlan(

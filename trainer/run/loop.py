@@ -352,6 +352,7 @@ class TrainingLoop:
             if save:
                 self.monitor.seconds.saving += self._wait_for(save)
                 self.observer.notice(f"Saved {save.result().path}.")
+                self.monitor.play_log.finish(self.monitor.has_rivals)
         finally:
             self.workers.close()
             self.population.thread.shutdown()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ghost.lineup import PARTNER
-from trainer.nets.habits import with_habit
+from trainer.models.habits import with_habit
 from trainer.run.league import League
 from trainer.run.learner_host import LearnerHost
 from trainer.store.archive import snapshot_name

@@ -15,7 +15,7 @@ from trainer.evaluation.schedule import Matchup
 from trainer.evaluation.strangers import STRANGER
 from trainer.evaluation.wording import grounds
 from trainer.export.model import export_weights
-from trainer.nets.habits import with_habit
+from trainer.models.habits import with_habit
 from trainer.observer import Observer
 from trainer.rollout.sources import OnnxModel
 from trainer.run.league import League

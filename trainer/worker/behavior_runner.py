@@ -41,6 +41,8 @@ class BehaviorRunner:
         )
         number = self.agents.set_policy(command.name, command.source.build(context))
         self.retired.discard(command.name)
+        if command.followed:
+            self.agents.recorder.followed[number] = command.followed
         if command.storage:
             if number not in self.agents.storages or self.agents.storages[number].plan != command.storage:
                 self.agents.set_storage(
@@ -55,6 +57,7 @@ class BehaviorRunner:
     def take_counts(self) -> StepCounts:
         """Returns those since the last call."""
         agents, storages = self.agents, self.storages
+        recorded = agents.recorder.take()
         counts = StepCounts(
             decisions=agents.decisions,
             waiting_decisions=agents.waiting_decisions,
@@ -62,6 +65,7 @@ class BehaviorRunner:
             steps={name: storage.closed for name, storage in storages.items()},
             rows={name: storage.appended for name, storage in storages.items()},
             samples={name: values for observer in agents.observers for name, values in observer.take().items()},
+            recordings={name: recorded[number] for name, number in agents.numbers.items() if number in recorded},
         )
         agents.decisions = agents.waiting_decisions = agents.refereed_decisions = 0
         for storage in storages.values():

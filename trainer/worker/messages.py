@@ -11,6 +11,7 @@ from trainer.config.settings import EngineSettings, EnvSettings
 from trainer.evaluation.payments import Payments
 from trainer.experience import Rollout
 from trainer.observer import Observer
+from trainer.playstyle.view import Recording
 from trainer.rollout.agent_runner import SeatInPlay
 from trainer.rollout.observers import Samples
 from trainer.rollout.sources import PolicySource
@@ -60,6 +61,7 @@ class Push:
     source: PolicySource
     version: int = 0  # of a learner: the count of its updates
     storage: StoragePlan | None = None  # of a learner: how to keep the rows that it plays
+    followed: int = 0  # With any, its play is recorded, and this many of its agents at a time game by game.
 
 
 @dataclass(frozen=True)
@@ -146,6 +148,7 @@ class StepCounts:
     steps: dict[str, int]  # by learner's name: rows whose segments have closed
     rows: dict[str, int]  # by learner's name: all rows gathered
     samples: Samples  # from the observers
+    recordings: dict[str, Recording] = field(default_factory=dict)  # by policy
 
 
 @dataclass

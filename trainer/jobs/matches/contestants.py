@@ -13,6 +13,7 @@ from trainer.worker.group import WorkerGroup
 from trainer.worker.messages import AddBehavior, BehaviorInfo, Push
 
 IDLE = "idle"  # the policy that plays while no game counts; at random, unless a contestant is entered under it
+_FOLLOWED = 4  # agents at a time. A match is short, and should still give a few wins and losses.
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Contestant:
     fixed: PolicySource = field(default_factory=RandomPlay)  # plays every behaviour, where there is no `source`
     adapts: bool = False  # to a game that has gained sensors or actions
     deterministic: bool = False  # whatever its rivals do
+    is_recorded: bool = False  # how it plays
 
 
 class Contestants(dict[str, Contestant]):
@@ -29,7 +31,7 @@ class Contestants(dict[str, Contestant]):
 
     def __init__(self, workers: WorkerGroup, deterministic: bool, observer: Observer) -> None:
         self.workers, self.deterministic, self.observer = workers, deterministic, observer
-        self._behaviors: dict[str, BehaviorInfo] = {}
+        self.behaviors: dict[str, BehaviorInfo] = {}
 
     def name(self, policy: str) -> str:
         return SCRIPTED if policy == SCRIPTED else self[policy].name
@@ -44,7 +46,7 @@ class Contestants(dict[str, Contestant]):
     def enter(self, contestants: Mapping[str, Contestant]) -> None:
         """Adds or replaces contestants under the given policy names."""
         self.update(contestants)
-        for info in self._behaviors.values():
+        for info in self.behaviors.values():
             self._push(info, contestants)
 
     def withdraw(self, policy: str) -> None:
@@ -52,8 +54,8 @@ class Contestants(dict[str, Contestant]):
         self.enter({policy: Contestant(self.name(policy))})
 
     def introduce(self, info: BehaviorInfo) -> None:
-        if info.behavior not in self._behaviors:
-            self._behaviors[info.behavior] = info
+        if info.behavior not in self.behaviors:
+            self.behaviors[info.behavior] = info
             self.workers.send(AddBehavior(info.behavior, info.behavior_spec, self.deterministic))
             self.workers.send(Push(info.behavior, IDLE, RandomPlay()))
             self._push(info, self)
@@ -70,7 +72,7 @@ class Contestants(dict[str, Contestant]):
 
     def _mismatch(self, matchup: Matchup, seats: Sequence[Seat]) -> TrainerError | None:
         for behavior, team in seats:
-            contestant, spec = self[matchup.player(team)], self._behaviors[behavior].behavior_spec
+            contestant, spec = self[matchup.player(team)], self.behaviors[behavior].behavior_spec
             if contestant.source and not contestant.source.compatible(behavior, spec, contestant.adapts):
                 return contestant.source.mismatch(behavior, spec)
         return None
@@ -84,4 +86,4 @@ class Contestants(dict[str, Contestant]):
                 if adaptation:
                     self.observer.notice(f"{contestant.name} is adapted: {'; '.join(adaptation.gains())}.")
                 source = OnnxModel(model.data, adaptation, contestant.deterministic)
-                self.workers.send(Push(info.behavior, policy, source))
+                self.workers.send(Push(info.behavior, policy, source, followed=_FOLLOWED * contestant.is_recorded))

@@ -19,7 +19,7 @@ from trainer.learn.rewards.streams import RewardStream
 from trainer.learn.terms import LossTerm, Minibatch
 from trainer.nets.actor import Actor
 from trainer.nets.critics import Critic, GroupIndex
-from trainer.nets.layers import value_head
+from trainer.nets.layers import Sequences, value_head
 
 # From row numbers and those rows' normalised observations to the first two arguments of `Critic`.
 CriticInputs = Callable[[np.ndarray, list[Tensor]], tuple[list[Tensor], GroupIndex | None]]
@@ -46,6 +46,9 @@ class ValueModel(Protocol):
     def evaluate(self, passes: Passes, streams: Sequence[RewardStream], lambd: float, epsilon: float) -> Valuation:
         """Call it once for each buffer, since it moves a recurrent critic's memory on."""
 
+    def values(self, obs: list[Tensor], sequences: Sequences, actions: Tensor) -> Tensor:
+        """As `Learner.values`."""
+
 
 class SeparateCritic(ValueModel):
     def __init__(self, actor: Actor, signals: Sequence[str], device: torch.device) -> None:
@@ -59,6 +62,9 @@ class SeparateCritic(ValueModel):
             return self.network(minibatch.inputs.obs, None, minibatch.batch.sequences(memory))[0]
 
         return _valuation(passes.buffer, streams, estimates[0].cpu().numpy(), lambd, predict)
+
+    def values(self, obs: list[Tensor], sequences: Sequences, actions: Tensor) -> Tensor:
+        return self.network(obs, None, sequences)[0]
 
 
 class SharedCritic(ValueModel):
@@ -77,6 +83,9 @@ class SharedCritic(ValueModel):
 
         values = passes.over_valued_rows(values_of, 1, len(streams))[0].cpu().numpy()
         return _valuation(buffer, streams, values, lambd, lambda minibatch: self.head(minibatch.features))
+
+    def values(self, obs: list[Tensor], sequences: Sequences, actions: Tensor) -> Tensor:
+        return self.head(self.actor.features(obs, sequences))
 
 
 def _valuation(

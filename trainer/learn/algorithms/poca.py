@@ -26,6 +26,7 @@ from trainer.learn.rewards.streams import RewardStream
 from trainer.learn.terms import Minibatch
 from trainer.nets.actor import Actor
 from trainer.nets.critics import Critic, GroupIndex
+from trainer.nets.layers import Sequences
 
 
 class GroupFit(NamedTuple):
@@ -54,6 +55,12 @@ class Poca(ValueModel):
             return group.loss(minibatch.batch, minibatch.inputs.obs)
 
         return Valuation(group.values, returns, advantages, loss, group.baselines)
+
+    def values(self, obs: list[Tensor], sequences: Sequences, actions: Tensor) -> Tensor:
+        """The agent's mates are not known here, so it is valued as a group of one."""
+        rows = torch.arange(len(actions), device=actions.device)
+        both_streams = Sequences(*(torch.cat([part, part]) for part in sequences))
+        return self.network(obs, GroupIndex(rows[:, None], rows, rows, actions), both_streams)[0]
 
     def fit(self, passes: Passes, streams: Sequence[RewardStream], lambd: float, epsilon: float) -> GroupFit:
         """Returns the critic's estimates for a buffer, their targets, and the loss between the two."""
@@ -103,6 +110,9 @@ class SharedPoca(ValueModel):
         added_by_mates = (group.baselines - group.values)[buffer.steps, 0]
         advantages = subtract_control_variate(own.advantages, added_by_mates)
         return own._replace(advantages=advantages, baselines=own.values, own_losses=[("group_critic", group_loss)])
+
+    def values(self, obs: list[Tensor], sequences: Sequences, actions: Tensor) -> Tensor:
+        return self._own.values(obs, sequences, actions)
 
 
 def group_returns(buffer: OnPolicyBuffer, stream: RewardStream, values: np.ndarray, lambd: float) -> np.ndarray:

@@ -34,6 +34,7 @@ from trainer.learn.steering import KL, RANDOMNESS, target_kl
 from trainer.learn.terms import LossTerm, Minibatch, extra_terms, keep_steady
 from trainer.nets.actor import Actor
 from trainer.nets.distributions import randomness
+from trainer.nets.layers import Sequences
 
 # Extra passes end at this count, or at this share of the target KL. Beyond it they fit the noise in a few rewards.
 _MOST_EPOCHS, _FAR_ENOUGH = 8, 0.75
@@ -112,6 +113,9 @@ class Ppo(Learner):
         self.clone_behavior(hyperparameters, rng, lambda: on_progress(1.0))
         if self.magnet and config.magnet:
             MovingAverage(self.magnet, self.actor).update(config.magnet.rate_after(self.updates))
+
+    def values(self, obs: list[Tensor], sequences: Sequences, actions: Tensor, action_mask: Tensor) -> Tensor:
+        return self.critic.values(obs, sequences, actions)
 
     def _epochs(self, hyperparameters: Hyperparameters) -> Iterator[int]:
         """Yields a number for each pass over the buffer. Those beyond `num_epoch` are made only in spare time."""

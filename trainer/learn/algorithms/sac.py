@@ -167,6 +167,14 @@ class Sac(Learner):
                 on_progress(1.0)
                 self.train_signals(self._steps(self._sample(gamma, rng)), rng)
 
+    def values(self, obs: list[Tensor], sequences: Sequences, actions: Tensor, action_mask: Tensor) -> Tensor:
+        earlier = [functional.pad(actions, (0, 0, k, 0))[: len(actions)] for k in range(1, self.spec.recent_steps + 1)]
+        columns = {"allowed": action_mask, "recent": torch.cat([actions[:, :0], *earlier], 1)}
+        every, nothing = slice(None), actions.new_zeros(0)
+        sample = Sample(columns, obs, every, every, nothing, nothing, 0.0, sequences)
+        action = self._sample_action(obs, sample, every, noise=actions.new_zeros(()))
+        return self._soft_value(self.critics, self._states(self.critics, obs, sample, every), action)
+
     def _gradient_step(self, sample: Sample, rate: float, rng: np.random.Generator) -> None:
         """The policy's step comes first, since the critics' step changes weights that its gradient needs."""
         obs = self.actor.normalizer(sample.observations)

@@ -44,6 +44,16 @@ def return_scale(counters: Mapping[str, Tensor], buffer: OnPolicyBuffer, rewards
     return max(float((squares / count).sqrt()), least) or 1.0
 
 
+def present_scale(counters: Mapping[str, Tensor]) -> float:
+    """Returns about what the game's rewards are divided by now, from the counters of either function here."""
+    if not counters.get("return_count"):
+        return 1.0
+    mean_square = float(counters["return_squares"] / counters["return_count"])
+    if "return_largest" not in counters:
+        return mean_square**0.5 or 1.0
+    return max((100 * mean_square) ** 0.5, float(counters["return_largest"]) / _LARGEST_SCALED_REWARD) or 1.0
+
+
 def replay_scale(counters: Mapping[str, Tensor], rewards: np.ndarray) -> float:
     """Returns the size of a return for a learner that replays single steps: that of 100 unrelated rewards.
 
@@ -53,4 +63,4 @@ def replay_scale(counters: Mapping[str, Tensor], rewards: np.ndarray) -> float:
     squares += float(np.square(rewards, dtype=np.float64).sum())
     count += len(rewards)
     largest.clamp_(min=float(np.abs(rewards).max()))
-    return max(float((100 * squares / count).sqrt()), float(largest) / _LARGEST_SCALED_REWARD) or 1.0
+    return present_scale(counters)

@@ -12,6 +12,7 @@ from trainer.run.checkpointing import Checkpointer
 from trainer.run.curriculum import Curriculum
 from trainer.run.devices import gpu_advice
 from trainer.run.learner_host import LearnerHost
+from trainer.run.monitor.play_log import PlayLog
 from trainer.run.monitor.run_log import RunLog
 from trainer.run.monitor.status import ThroughputMeter, league_status, opponent_label, referee_status
 from trainer.run.monitor.stuck import StuckWatch
@@ -42,7 +43,7 @@ class Monitor:
             stored = plan.checkpoint.manifest.status
             self.seconds = Seconds(**{part: share * stored["busy_seconds"] for part, share in stored["time"].items()})
             self._earlier_seconds = stored["total_seconds"]
-        self.state = "waiting"
+        self.state, self.play_log = "waiting", PlayLog(run_log)
         self._began, self._gpu_advice = time.monotonic(), gpu_advice(population.device)
         self._speeds: dict[str, ThroughputMeter] = defaultdict(ThroughputMeter)
         self._ratings: dict[str, float] = {}
@@ -58,12 +59,18 @@ class Monitor:
         """The run's wall time, over all its starts."""
         return self._earlier_seconds + time.monotonic() - self._began
 
+    @property
+    def has_rivals(self) -> bool:
+        return len({team for teams in self.population.teams.values() for team in teams}) > 1
+
     def absorb(self, report: Report, games: Sequence[Games]) -> None:
         self.seconds.add(report.seconds, 1 / self.workers.active)
         for behavior, counts in report.counts_by_behavior:
             if host := self.population.main.get(behavior):
                 self._watch(host, counts.samples)
                 self.metrics[host.policy].add_samples(counts.samples, host.settings.uses_groups)
+                if LIVE in counts.recordings:
+                    self.play_log.absorb(host, counts.recordings[LIVE], self.has_rivals)
             if REWARD in counts.samples:
                 self.curriculum.record(behavior, "reward", counts.samples[REWARD].tolist())
                 self.curriculum.record(behavior, "group_reward", counts.samples[GROUP_REWARD].tolist())

@@ -15,6 +15,7 @@ from trainer.run.monitor.tensorboard import EventFile
 from trainer.run.plan import RunPlan
 from trainer.store.files import atomic_write, why_not_written
 from trainer.store.history import append_history
+from trainer.store.play_views import write_play_views
 from trainer.store.retention import set_aside_later
 
 
@@ -59,6 +60,11 @@ class RunLog:
         with self._tolerating_a_full_disk():
             for name, content in (("training_status.json", training), ("timers.json", timers)):
                 atomic_write(self.folder.logs / name, json.dumps(content, indent=1).encode())
+
+    def play(self, views: Mapping[str, Any]) -> None:
+        if self.is_open:
+            with self._tolerating_a_full_disk():
+                write_play_views(self.folder, views)
 
     @cached_property
     def _settings_text(self) -> str:

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from tests.harness.loop import new_learner, scene
+from trainer.models.habits import with_habit
 from trainer.nets.actor import build_actor
-from trainer.nets.habits import with_habit
 
 OBSERVATIONS = torch.randn(200, 30, generator=torch.Generator().manual_seed(0))
 
