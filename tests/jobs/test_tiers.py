@@ -57,7 +57,7 @@ def test_a_lone_file_gets_its_level_from_handicaps_and_is_told_what_it_lacks(tra
 def test_the_search_lands_on_the_target_and_leaves_at_least_half_of_the_gap_to_handicaps(seed):
     rng, strengths, results = (
         np.random.default_rng(seed),
-        {"champion": 0.5, "early": 0.33, "untrained": 0.01, RANDOM: 0.01},
+        {"champion": 0.5, "early": 0.32, "untrained": 0.01, RANDOM: 0.01},
         {},
     )
 
@@ -70,7 +70,7 @@ def test_the_search_lands_on_the_target_and_leaves_at_least_half_of_the_gap_to_h
         return Estimate(float(np.mean(own)), len(own), len(own))
 
     screened = screen(play, ["champion", "early", "untrained"], 2000)
-    for target, base in ((0.05, "early"), (0.3, "champion"), (0.45, "champion")):
+    for target, base in ((0.05, "early"), (0.35, "champion"), (0.45, "champion")):
         level, score = calibrate(play, screened, target, 2000)
         assert is_reached(score, target, 2000)
         assert (level.base, truth(level)) == (base, pytest.approx(target, abs=0.04))

@@ -52,7 +52,7 @@ def stored(workspace):
 def test_an_assigned_key_changes_and_the_other_choices_stay(begun, with_file):
     before = stored(begun)
     assert resumed(begun, {}, with_file).behaviors["Duel"] == before
-    learning = before.hyperparameters.model_copy(update={"learning_rate": 1e-5, "steered": ("beta",)})
+    learning = before.hyperparameters.model_copy(update={"learning_rate": 1e-5, "steered": ("beta", "magnet")})
     after = resumed(begun, {RATE: "1e-5"}, with_file).behaviors["Duel"]
     assert after == before.model_copy(update={"hyperparameters": learning})
 

@@ -85,7 +85,7 @@ def tiers(run: str, targets: Sequence[float], output: Path, options: MatchOption
             tier = _write(levels.source(level), champion, output, target, observer)
             tier |= {"target": target, **score.figures()}
             tier |= {"reached": is_reached(score, target, games), "base": level.base}
-            tier |= {**levels.handicap(level)._asdict(), "temperature": 1.0}
+            tier |= levels.handicap(level)._asdict()
             found.append(tier | {"deterministic": deterministic})
     if not found:
         raise TrainerError("stopped before any level was found, so nothing was written.")
