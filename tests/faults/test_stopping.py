@@ -10,16 +10,9 @@ import pytest
 
 from tests.harness import fault_hooks
 from tests.harness.editor import Duel, Editor
-from tests.harness.process import eventually
+from tests.harness.process import eventually, is_gone
 from tests.harness.workspace import config
 from trainer.learn.algorithms.ppo import Ppo
-
-
-def is_gone(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def endless_update():

@@ -188,13 +188,17 @@ def main():
     parser = argparse.ArgumentParser(allow_abbrev=False)
     parser.add_argument("--mlagents-port", type=int)
     parser.add_argument("--pids", help="a folder in which to leave a file named PORT-PID")
-    parser.add_argument("--fault", choices=["exit", "no-connection", "no-agents", "crash", "hang"])
+    parser.add_argument("--fault", choices=["exit", "no-connection", "no-agents", "crash", "hang", "only-one"])
     parser.add_argument("--step-ms", type=float, default=0)
     options = parser.parse_known_args()[0]
     if options.pids:
         open(os.path.join(options.pids, f"{options.mlagents_port}-{os.getpid()}"), "w").close()
     if options.fault == "exit":
         sys.exit("Failed to load mono")
+    if options.fault == "only-one":
+        options.fault = None
+        if len(os.listdir(options.pids)) > 1:
+            sys.exit("Another instance is already running")
     if options.fault == "no-connection":
         time.sleep(600)
     editor = Editor(options.mlagents_port)

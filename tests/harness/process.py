@@ -10,6 +10,8 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
+
 from tests.harness import windows
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -125,3 +127,10 @@ class Process:
     def kill(self):
         self._process.kill()
         self._process.join()
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

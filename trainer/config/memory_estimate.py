@@ -18,16 +18,26 @@ _SMALLEST_ROW_BYTES = 22
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def machine_memory() -> int:
-    """Returns the bytes of RAM, or a container's limit if that is lower, plus swap."""
+def _ram() -> int:
+    """Returns the machine's bytes, or a container's limit if that is lower."""
     limits = [psutil.virtual_memory().total]
     for path in _CGROUP_LIMITS:
         with suppress(OSError, ValueError):
             limits.append(int(Path(path).read_bytes()))
+    return min(limits)
+
+
+def free_memory(own: int) -> int:
+    """Returns the bytes of RAM that are still to be had, for a run that has taken `own` bytes."""
+    return min(psutil.virtual_memory().available, _ram() - own)
+
+
+def machine_memory() -> int:
+    """Returns the bytes of RAM and swap."""
     try:
-        return min(limits) + psutil.swap_memory().total
+        return _ram() + psutil.swap_memory().total
     except (RuntimeError, OSError):  # Windows reports swap through performance counters, which may be turned off.
-        return min(limits)
+        return _ram()
 
 
 def require_memory_for_config(settings: Settings) -> None:

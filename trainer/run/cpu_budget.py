@@ -26,17 +26,17 @@ class Cores:
         known = hasattr(os, "sched_getaffinity")
         self._own = os.sched_getaffinity(0) if known else set(range(os.cpu_count() or 1))
         self.count = self._free = len(self._own)
-        self._last = self._reading()
+        self._last = self.reading()
 
     def free(self) -> int:
         """Returns how many of them other programs have left free in the last second or so, and at least 1."""
         if time.monotonic() - self._last[0] > _EVERY_S:
-            before, self._last = self._last, self._reading()
+            before, self._last = self._last, self.reading()
             available = (self._last[1] - before[1]) / (self._last[0] - before[0])
             self._free = max(1, min(self.count, int(available + _LIGHT_USE)))
         return self._free
 
-    def _reading(self) -> tuple[float, float]:
+    def reading(self) -> tuple[float, float]:
         """Returns the time, and the core-seconds so far that were idle or ours."""
         idle = sum(core.idle for number, core in enumerate(psutil.cpu_times(percpu=True)) if number in self._own)
         return time.monotonic(), idle + time.process_time()

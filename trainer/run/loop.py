@@ -22,6 +22,7 @@ from trainer.run.monitor.monitor import Monitor
 from trainer.run.monitor.run_log import RunLog
 from trainer.run.partners import renew_partners
 from trainer.run.plan import RunPlan
+from trainer.run.players import Players
 from trainer.run.playoff import Playoff
 from trainer.run.population import Population
 from trainer.run.refereeing import Refereeing
@@ -55,6 +56,7 @@ class TrainingLoop:
         self.checkpointer = Checkpointer(plan, self.population, self.refereeing, observer, stop)
         self.monitor = Monitor(plan, self.checkpointer, curriculum, self.run_log, observer)
         self.monitor.send_parameters()
+        self.players = Players(self.population, self.monitor.seconds)
         if plan.checkpoint:
             self.population.restore(plan.checkpoint)
             self.refereeing.restore(plan.checkpoint)
@@ -155,6 +157,7 @@ class TrainingLoop:
             population.finish_probe()
         population.follow_scene({seat.behavior for seat, played in report.seats_in_play.items() if played.has_groups})
         self._attendance.absorb(report)
+        self.players.absorb(report)
         self.league.sync()
         population.budget.note_games(report.seconds.game + report.seconds.acting, report.seconds.learning)
         if report.play_stopped and self._steps() != self._first_steps:
@@ -233,6 +236,7 @@ class TrainingLoop:
             self._status_at = 0.0
         if self.paused:
             self.monitor.state = "paused"
+            self.players.measure_afresh()
         else:
             self.monitor.state = "training" if self.workers.games else "waiting"
         if now - self._status_at > _STATUS_EVERY_S:

@@ -55,6 +55,7 @@ class Population:
         self.plan, self.league, self.workers, self.observer = plan, league, league.workers, observer
         self.device, self.thread = choose_device(settings.torch_settings.device, observer.warn), learner_thread()
         self.budget = CpuBudget(settings.torch_settings, 1 if plan.launch.ray else settings.env_settings.num_envs)
+        self.chosen_players: int | None = None  # where the run chooses their number
         self.learners: dict[PolicyId, LearnerHost] = {}
         self.main: dict[str, LearnerHost] = {}  # by behaviour: the learner whose model ships
         self.teams: dict[str, set[int]] = {}  # of the behaviours that a game has shown since the trainer started
@@ -146,7 +147,9 @@ class Population:
         successor.begin()
 
     def _games(self) -> int:
-        """Returns how many are connected, or will be once all players have started."""
+        """Returns how many are connected, or will be once all players have started. Those on trial do not count."""
+        if self.chosen_players:
+            return self.chosen_players
         env = self.plan.settings.env_settings
         return max(1, self.workers.games, env.num_envs * self.workers.size if env.env_path else 0)
 

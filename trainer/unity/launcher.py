@@ -57,6 +57,7 @@ class GameProcess:
     left_at: float | None = None
     restarts: list[float] = field(default_factory=list)
     retired: bool = False
+    is_optional: bool = False  # the run can do without it
 
     @property
     def has_connected(self) -> bool:
@@ -71,10 +72,11 @@ class GameProcesses:
         engine: EngineSettings,
         logs: Path,
         warn: Callable[[str], None],
+        notify: Callable[[str], None],
         restart_finished: bool = True,
     ) -> None:
         self.server, self.env, self.engine, self.logs, self.warn = server, env, engine, logs, warn
-        self.restart_finished = restart_finished
+        self.notify, self.restart_finished = notify, restart_finished
         self.command = player_command(env.env_path or "")
         self._players: dict[Listener, GameProcess] = {}
         self._reaper = subprocess.Popen(
@@ -86,13 +88,32 @@ class GameProcesses:
             start_new_session=True,
         )
 
-    def add(self, number: int, listener: Listener) -> None:
-        self._players[listener] = GameProcess(number, listener)
-        self._launch(self._players[listener])
+    def add(self, number: int, listener: Listener, is_optional: bool = False) -> None:
+        player = self._players[listener] = GameProcess(number, listener, is_optional=is_optional)
+        try:
+            self._launch(player)
+        except TrainerError as error:
+            if not is_optional:
+                raise
+            self._do_without(player, f"failed: {error}")
+
+    def keep_first(self, count: int) -> None:
+        """Ends all later players for good."""
+        for player in self.active[count:]:
+            self._dismiss(player, None)
+            player.retired = True
+
+    @property
+    def launched(self) -> int:
+        return len(self._players)
+
+    @property
+    def active(self) -> list[GameProcess]:
+        return [player for player in self._players.values() if not player.retired]
 
     @property
     def finished(self) -> bool:
-        return all(player.retired for player in self._players.values())
+        return not self.active
 
     def played(self, listener: Listener) -> None:
         self._players[listener].has_played = True
@@ -147,10 +168,11 @@ class GameProcesses:
     def _lose(self, player: GameProcess, trouble: str) -> None:
         """Ends a player, and decides whether it is restarted, is retired, or ends the run."""
         finished = player.left_at is not None and not player.fault
-        self._end(player)
-        for game in list(player.listener.games.values()):
-            self.server.dismiss(game, trouble, refused=False)
+        self._dismiss(player, trouble)
         what = f"player {player.number} {trouble}"
+        if player.is_optional and not player.has_played:
+            self._do_without(player, trouble)
+            return
         if not player.has_played:
             raise TrainerError(f"{what}.\n{self._last_lines(player)}")
         allowed = self.env.max_lifetime_restarts
@@ -165,6 +187,15 @@ class GameProcesses:
             if self.finished:
                 raise TrainerError(f"{what}\n{self._last_lines(player)}")
             self.warn(f"{what} The other players go on.")
+
+    def _dismiss(self, player: GameProcess, trouble: str | None) -> None:
+        self._end(player)
+        for game in list(player.listener.games.values()):
+            self.server.dismiss(game, trouble, refused=False)
+
+    def _do_without(self, player: GameProcess, trouble: str) -> None:
+        player.retired = True
+        self.notify(f"The run goes on without player {player.number}, which {trouble}. Its log is {player.log}.")
 
     def _may_restart(self, player: GameProcess, now: float) -> bool:
         recent = sum(now - then < self.env.restarts_rate_limit_period_s for then in player.restarts)

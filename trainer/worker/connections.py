@@ -47,11 +47,19 @@ class Connections:
             port = self.server.open(Listener(plan.watch_port, plan.seed + 6000, normal, watching=True)).port
             self._notices.append(f"To watch the latest policy, start a build with --mlagents-port {port}.")
         if launched:
-            self.players = GameProcesses(
-                self.server, plan.env, plan.engine, plan.logs, self._warnings.append, plan.restart_finished
-            )
+            tell = self._warnings.append, self._notices.append
+            self.players = GameProcesses(self.server, plan.env, plan.engine, plan.logs, *tell, plan.restart_finished)
             for number, listener in launched.items():
                 self.players.add(number, listener)
+
+    def set_players(self, count: int) -> None:
+        """Starts or ends players. New ones take any free port, since the next ones may be another run's."""
+        assert self.players
+        self.players.keep_first(count)
+        for _ in range(count - len(self.players.active)):
+            number = self.players.launched
+            listener = Listener(0, self.plan.seed + number, engine_frames(self.plan.engine), launched=True)
+            self.players.add(number, self.server.open(listener), is_optional=True)
 
     def played(self, game: Game) -> None:
         if (warning := game.decoder.warning) and warning not in self._warned:
@@ -86,6 +94,9 @@ class Connections:
             if self.players:
                 self.players.poll()
                 report.players_finished = self.players.finished
+        if self.players:
+            report.players = len(self.players.active)
+            report.players_starting = sum(not player.has_played for player in self.players.active)
         if now - self._checked > _VANISH_CHECK_S:
             self._checked = now
             self.server.drop_vanished(_VANISH_CHECK_S)

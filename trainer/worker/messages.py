@@ -99,6 +99,11 @@ class Throttle:
 
 
 @dataclass(frozen=True)
+class SetPlayers:
+    count: int
+
+
+@dataclass(frozen=True)
 class JoinReply:
     """Answers a `JoinRequest`."""
 
@@ -106,7 +111,18 @@ class JoinReply:
     refusal: str | None = None
 
 
-Command = AddBehavior | Push | RemovePolicy | StopLearning | SetLineups | SetParameters | Reset | Throttle | JoinReply
+Command = (
+    AddBehavior
+    | Push
+    | RemovePolicy
+    | StopLearning
+    | SetLineups
+    | SetParameters
+    | SetPlayers
+    | Reset
+    | Throttle
+    | JoinReply
+)
 
 
 class BehaviorInfo(NamedTuple):
@@ -171,6 +187,8 @@ class Report:
     seats_in_play: dict[Seat, SeatInPlay] = field(default_factory=dict)
     failed_opponents: list[str] = field(default_factory=list)
     play_stopped: bool = False  # a game that a person started has left
+    players: int = 0  # that were launched, and have not been ended for good
+    players_starting: int = 0  # those of them that have yet to play
     players_finished: bool = False
     is_resetting: bool = False  # some game has yet to send its first step after a `Reset`
 

@@ -227,6 +227,8 @@ class Worker:
                         runner.agents.change_over()
             case messages.SetParameters():
                 self.server.parameters = command.frames
+            case messages.SetPlayers():
+                self.connections.set_players(command.count)
             case messages.Reset():
                 self.server.resets += 1
                 self._resetting = {game.id for game in self.server.games}

@@ -36,7 +36,13 @@ class EnvSettings(Section):
         None, "Games that connect here play at normal speed and are not learned from.", ge=0, le=_LAST_PORT
     )
     host: str | None = setting(None, "The address to listen on; without it, loopback only.")
-    num_envs: int = setting(1, "Players to launch; more than one needs env_path.", ge=1, le=4096)
+    num_envs: int = setting(
+        1,
+        "Players to launch; more than one needs env_path. Left unset, with `recipe: auto` and no_graphics, "
+        "the run starts more while that makes it faster.",
+        ge=1,
+        le=4096,
+    )
     num_areas: int = setting(1, "Training areas that each player is asked to make.", ge=1, le=INT32_MAX)
     timeout_wait: int = setting(60, "Seconds to wait for a launched player.", ge=1, le=INT32_MAX)
     seed: int = setting(-1, "Seeds the run, and player i with seed + i; -1 picks one.", ge=-1, le=INT32_MAX)
