@@ -89,7 +89,7 @@ def test_a_short_try_that_is_resumed_for_long_gets_the_sizes_of_a_long_run(works
     workspace.trainer("stop", "run").succeeds()
     process.succeeds()
     long = settings_of(workspace)
-    assert (short.hyperparameters.buffer_size, long.hyperparameters.buffer_size) == (512, 16_384)
+    assert (short.hyperparameters.buffer_size, long.hyperparameters.buffer_size) == (512, 4096)
     assert (short.self_play.save_steps, long.self_play.save_steps) == (30, 250_000)
     assert long.self_play.swap_steps == 77
 

@@ -33,7 +33,7 @@ def test_with_no_file_it_learns_explains_itself_and_resumes_from_its_choices(wor
     Editor(trainer.port).play(Duel(mates=2), 40)
     assert "has chosen" not in trainer.stop().output
     assert without_sizes(chosen(workspace)) == without_sizes(first)
-    assert chosen(workspace).hyperparameters.buffer_size == 16_384
+    assert chosen(workspace).hyperparameters.buffer_size == 4096
 
 
 def test_a_team_that_moves_second_is_seen_before_it_chooses(workspace):

@@ -14,8 +14,6 @@ from trainer.spec import NetworkSpec, is_goal, sensor_kind
 _UPDATES = 80
 _SMALLEST_BUFFER, _LARGEST_BUFFER = 512, 4096
 _BATCH = 512  # of the largest buffer
-# Against rivals most of a result is luck. A long run averages over more games, and still makes this many updates.
-_MATCH_UPDATES, _LARGEST_MATCH_BUFFER = 200, 16_384
 _LONG_MATCH_STEPS = 2_000_000  # from which a narrow network has more to learn than it can hold
 _MEMORY = MemorySettings(sequence_length=16, memory_size=64)
 # A weak magnet lets play find its way, and a strong one then holds it still.
@@ -177,7 +175,7 @@ def _updates(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any]
     buffer_size, batch_size = _buffer_and_batch(block, facts, written["hyperparameters"])
     # Rows count only once their segment closes, so all agents' open segments must fit in one buffer.
     # An open segment also waits for the next update, and so goes stale. Against rivals lambda is lower, and needs less.
-    longest = min(max(24, buffer_size // 512), 64) if _is_plain_match(block, facts) else 64
+    longest = 24 if _is_plain_match(block, facts) else 64
     horizon = min(max(buffer_size // facts.agents, 8), longest)
     if memory:
         horizon = max(horizon, memory.sequence_length)
@@ -197,15 +195,13 @@ def _buffer_and_batch(block: BehaviorSettings, facts: SceneFacts, written: dict[
     """Returns both sizes in rows. Where the user has written one of them, the other fits it."""
     largest = 2 * _LARGEST_BUFFER if block.board else _LARGEST_BUFFER
     buffer = min(max(_power_of_two(block.max_steps / _UPDATES), _SMALLEST_BUFFER), largest)
-    if _is_plain_match(block, facts):
-        buffer = max(buffer, min(_power_of_two(block.max_steps / _MATCH_UPDATES), _LARGEST_MATCH_BUFFER))
     buffer = written.get("buffer_size", max(buffer, 8 * facts.agents))
     if block.bluffing:
         batch = min(2048, buffer // 2)
     elif block.board:
         batch = min(1024, buffer // 4)
     else:
-        batch = min(max(128, buffer * _BATCH // largest), buffer // 4, 2 * _BATCH)
+        batch = min(max(128, buffer * _BATCH // largest), buffer // 4)
     memory = block.network_settings.memory
     batch = max(batch, 4 * memory.sequence_length if memory else 1)
     return max(buffer, written.get("batch_size", batch)), batch
