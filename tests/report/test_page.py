@@ -32,6 +32,7 @@ def test_the_report_draws_its_charts_offline_and_keeps_names_as_text(trained, vi
     page.wait_for_selector(".heatmaplayer image")
     assert page.locator("h2").all_inner_texts() == ["Duel", MARKUP]
     titles = {"Strength: run", "Rating: <i>second", "Score against opponents", "Entropy", "Where the time went"}
+    titles |= {"The actions that it uses: run", "The sensors that it relies on: <i>second"}
     assert titles <= set(page.locator("h3").all_inner_texts())
     for plot in page.locator(".plot").all():
         assert plot.locator(".js-line, .point, image").count()
