@@ -30,7 +30,7 @@ def handicapped(data, **handicap):
     return made
 
 
-def play(data, deterministic=True, masked=False, still=False):
+def play(data, deterministic=True, masked=False, still=False, mirrored_from=DECISIONS):
     """Returns the continuous actions, the discrete ones and the masks, each [decisions, agents, ...]."""
     policy, info = UnityModelPolicy("it", data, deterministic, np.random.default_rng(0)), read_model(data, "it")
     memory, played, rng = np.zeros((AGENTS, policy.memory_size), np.float32), [], np.random.default_rng(1)
@@ -38,9 +38,10 @@ def play(data, deterministic=True, masked=False, still=False):
     for decision in range(DECISIONS):
         if not (still and decision):
             seen = [rng.normal(size=(AGENTS, *shape)).astype(np.float32) for shape in info.observations]
+        shown = [-obs for obs in seen] if decision >= mirrored_from else seen
         mask = rng.random((AGENTS, sum(info.actions.discrete_branches))) < (0.5 if masked else 1)
         mask[:, starts] = True
-        continuous, discrete, memory = policy.act(seen, mask, memory)
+        continuous, discrete, memory = policy.act(shown, mask, memory)
         assert np.take_along_axis(mask, discrete + starts, 1).all()
         played.append((continuous, discrete, mask))
     return [np.array(column) for column in zip(*played, strict=True)]
@@ -75,6 +76,12 @@ def test_poor_aim_drifts_and_does_not_tremble(deterministic):
     off = play(handicapped(model(), aim_error=0.2), deterministic, still=True)[0] - play(model(), still=True)[0]
     assert off.std() > 0.05
     assert np.diff(off, axis=0).std() < 0.5 * off.std()
+
+
+def test_nothing_that_it_sees_reaches_its_actions_sooner_than_its_reaction_time():
+    level = handicapped(model(reaction_time=2), reaction_time=1, lapses=0.3, aim_error=0.2)
+    is_different = (play(level)[0] != play(level, mirrored_from=20)[0]).any((1, 2))
+    assert is_different.argmax() == 23
 
 
 def test_only_the_deterministic_outputs_repeat_and_neither_breaks_a_mask():

@@ -112,8 +112,11 @@ class _Player:
         return action[:, : self.dimensions], action[:, self.dimensions : self.dimensions + len(self.branches)]
 
     def hashed(self, state: _State) -> Tensor:
-        """Returns numbers from 0 to 1 that pass for random, though the same game gives the same ones again."""
-        vectors = [obs for obs in self.observations if obs.dim() == 2 and obs.shape[1]]
+        """Returns numbers from 0 to 1 that pass for random, though the same game gives the same ones again.
+
+        Only an episode's first sight counts. A later one would reach the actions sooner than the reaction time allows.
+        """
+        vectors = [obs * (1 - state.has_begun) for obs in self.observations if obs.dim() == 2 and obs.shape[1]]
         known = torch.cat([state.has_begun, state.drifts, state.last, *vectors], 1)
         hashed = (_mixed(known, _NUMBERS, seed=0) + torch.arange(1.0, _NUMBERS + 1)).sin() * _HASH_SCALE
         return hashed - hashed.floor()
