@@ -230,7 +230,9 @@ def _exploration(block: BehaviorSettings, facts: SceneFacts, written: dict[str, 
     if block.board:
         values = {"beta": 0.1, "beta_end": 0.05, "log_barrier": 0.03, "lambd": 0.8}
         return Choice({"hyperparameters": values}, "On a board it keeps trying odd moves, to be ready for any rival")
-    values = {"beta": 0.005, "beta_end": 0.0, "lambd": 0.9 if _has_rivals(block, facts) else 0.95}
+    # A late reaction leaves more of a match to luck, so less of what follows a move is put down to it.
+    against_rivals = 0.75 if block.reaction_time else 0.9
+    values = {"beta": 0.005, "beta_end": 0.0, "lambd": against_rivals if _has_rivals(block, facts) else 0.95}
     reason = "It explores widely at first"
     if facts.spec.action_spec.discrete_branches:
         values["log_barrier"] = 0.003

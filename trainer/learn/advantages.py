@@ -45,6 +45,30 @@ def lambda_returns(
     return values + discounted_sums(errors, np.where(continues, following, NO_ROW), gamma * lambd)
 
 
+def delayed_advantages(
+    advantages: np.ndarray, rewards: np.ndarray, following: np.ndarray, steps: np.ndarray, gamma: float, delay: int
+) -> np.ndarray:
+    """Returns [steps]: the advantages of an agent that sees the game `delay` decisions late.
+
+    The row that holds what was there at step t is row t + N, and the next is the first to show what the action did.
+    The TD errors before those are only the noise of earlier events coming into view, so they are left out:
+
+        A'_t = sum over k < N of gamma^k * (r_t+k - mean r) + gamma^N * A_t+N
+
+    A step keeps A_t if row t + N is no step. `advantages` is [steps], and `rewards` and `following` are [rows].
+    """
+    place = np.full(len(rewards) + 1, NO_ROW)  # of each row among the steps. The extra entry maps NO_ROW to itself.
+    place[steps] = np.arange(len(steps))
+    rows, paid, is_reached = steps, np.zeros(len(steps)), np.ones(len(steps), bool)
+    for k in range(delay):
+        paid += gamma**k * rewards[rows]
+        is_reached &= place[following[rows]] != NO_ROW
+        rows = np.where(is_reached, following[rows], rows)
+    if not is_reached.any():
+        return advantages
+    return np.where(is_reached, paid - paid[is_reached].mean() + gamma**delay * advantages[place[rows]], advantages)
+
+
 def subtract_control_variate(advantages: np.ndarray, control: np.ndarray) -> np.ndarray:
     """Returns [steps]: A - c * control, with c = cov(A, control) / var(control), kept from 0 to 1.
 

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from trainer.config.settings import OnPolicyHyperparameters
 from trainer.experience import Rollout
-from trainer.learn.advantages import correct_for_lag, explained_variance, standardized
+from trainer.learn.advantages import correct_for_lag, delayed_advantages, explained_variance, standardized
 from trainer.learn.algorithms.critics import Valuation, ValueModel
 from trainer.learn.contempt import charged
 from trainer.learn.data.minibatches import Batch, normalized, to_device
@@ -141,6 +141,11 @@ class Ppo(Learner):
         streams = list(self._reward_streams(passes.reporting(0.0, 0.0), hyperparameters, rng))
         lambd = hyperparameters.lambd or self.config.lambd
         valuation = self.critic.evaluate(passes, streams, lambd, hyperparameters.epsilon)
+        if delay := self.spec.network.reaction_time:
+            rewards = np.mean([stream.rewards for stream in streams], 0)
+            gamma = float(np.mean([stream.gamma for stream in streams]))
+            advantages = delayed_advantages(valuation.advantages, rewards, rollout.next, steps, gamma, delay)
+            valuation = valuation._replace(advantages=advantages)
         episodes = np.count_nonzero(rollout.done[rollout.next[steps]])
         for k, stream in enumerate(streams):
             means = {"Value Estimate": valuation.values[steps, k].mean()}
