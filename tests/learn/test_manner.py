@@ -7,6 +7,7 @@ import torch
 from tests.harness.loop import Loop, batch, new_learner, scene
 from trainer.experience import Transitions
 from trainer.export.model import unity_model
+from trainer.learn.advantages import delayed_advantages
 from trainer.rollout.policies import UnityModelPolicy
 from trainer.rollout.sampler import Sampler
 
@@ -139,6 +140,18 @@ def test_a_continuous_action_moves_by_at_most_its_free_share_of_the_range(determ
         continuous, _, memory = policy.act([rng.normal(size=(8, 3)).astype(np.float32)], np.ones((8, 0), bool), memory)
         sent.append(continuous)
     assert 0.1 < abs(np.diff(sent, axis=0)).max() <= 0.2
+
+
+def test_a_late_agents_action_is_credited_from_the_row_that_shows_its_moment():
+    # Two agents in turns: one has rows 0, 2, 4, 6 and its end in row 8, and the other 1, 3, 5 and its end in row 7.
+    following = np.array([2, 3, 4, 5, 6, 7, 8, -1, -1])
+    rewards = np.array([1.0, 0, 4, 0, 0, 9, 9, 0, 0])
+    advantages = np.array([10.0, 20, 30, 40, 50, 60, 70])
+    found = delayed_advantages(advantages, rewards, following, np.arange(7), gamma=0.5, delay=2)
+    mean_pay = (3 + 0 + 4) / 3
+    expected = [3 - mean_pay + 50 / 4, 0 - mean_pay + 60 / 4, 4 - mean_pay + 70 / 4, 40, 50, 60, 70]
+    assert found == pytest.approx(expected)
+    assert delayed_advantages(advantages, rewards, following, np.arange(7), 0.5, delay=5) == pytest.approx(advantages)
 
 
 def test_demonstrations_are_delayed_within_each_episode():
