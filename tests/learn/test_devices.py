@@ -58,7 +58,7 @@ def test_the_check_passes_a_device_that_agrees_and_fails_one_that_does_not(monke
 def test_a_minibatch_taken_in_parts_gives_the_same_gradients_and_losses(game, given, cores):
     whole, in_parts = (new_learner(game.spec, **SMALL | given) for _ in range(2))
     in_parts.parts.most_rows = in_parts.parts.rows_per_thread = 14
-    in_parts.use_cores(cores)
+    in_parts.parts.cores = cores
     rollout = Loop(game, whole).gather()
     assert update(in_parts, rollout, 0) == pytest.approx(update(whole, rollout, 0), rel=1e-2, abs=1e-5)
     for name, moments in whole.state().items():

@@ -13,10 +13,10 @@ def test_the_groups_critic_learns_from_every_row_once(monkeypatch):
     learner, seen = new_learner(game.spec, **SHARED_POCA), []
     rollout, gradients = Loop(game, learner).gather(), learner.parts.gradients
 
-    def spy(loss_of, batch, parameters):
-        if parameters is learner.optimizers["group_critic"].parameters:
+    def spy(kind, objectives_of, batch):
+        if kind == "group_critic":
             seen.extend(batch.rows.tolist())
-        return gradients(loss_of, batch, parameters)
+        return gradients(kind, objectives_of, batch)
 
     monkeypatch.setattr(learner.parts, "gradients", spy)
     update(learner, rollout, 0)

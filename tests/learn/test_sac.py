@@ -115,5 +115,6 @@ def test_novelty_makes_a_step_toward_a_remote_observation_worth_more(novelty, lo
     learner = new_learner(spec, trainer_type="sac", hyperparameters={"novelty": novelty, "learning_rate": 0.01})
     Loop(Outskirts(spec), learner).train(300)
     critic, seen = learner.critics[0], torch.tensor([[1.0, 0.0], [0.0, 0.0]])
-    remote, usual = critic(critic.state([seen], None), torch.zeros(2, 1)).flatten().tolist()
+    before_action = critic.before_action(critic.state([seen], None), torch.zeros(2, 0))
+    remote, usual = critic(before_action, torch.zeros(2, 1)).flatten().tolist()
     assert lowest < remote - usual < highest

@@ -145,7 +145,6 @@ def _replay(block: BehaviorSettings, facts: SceneFacts, written: dict[str, Any])
         "init_entcoef": 0.2,
         "n_step": 3,
         "policy_delay": 2,
-        "flat_critic": True,
     }
     reason = "It learns for as long as the game leaves it time"
     return Choice({"hyperparameters": values, "time_horizon": max(16, memory.sequence_length if memory else 0)}, reason)

@@ -17,8 +17,8 @@ from onnx import numpy_helper
 
 from trainer.errors import TrainerError
 from trainer.export.barracuda import misread_nodes, outdated_forms
-from trainer.export.graph import PRODUCER
 from trainer.filetypes import describe_file
+from trainer.onnx_graph import PRODUCER
 from trainer.spec import PolicySpec, sensor_spec, spec_differences
 
 MODEL_API = 3

@@ -13,12 +13,12 @@ from torch.nn import functional
 
 from trainer.export.choices import choices_as_floats, choices_as_integers, one_hot, sum_by_branch
 from trainer.export.contract import ModelInfo
-from trainer.export.graph import Graph
 from trainer.export.inlining import InlinedModel
 from trainer.export.model import TRACED_ROWS, add_outputs, mask_and_memory, traced_input
 from trainer.export.step import pushed
 from trainer.export.tracer import Tracer
 from trainer.nets.layers import join_features
+from trainer.onnx_graph import Graph
 
 _LAPSE_DECISIONS = 5  # on average
 # Errors of judgement are mixed from this many hidden values. Each keeps most of itself, so that nothing trembles.

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import onnx
 
-from trainer.export.graph import Graph
+from trainer.onnx_graph import Graph
 
 _PREFIX = "inner/"
 

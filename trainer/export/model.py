@@ -12,10 +12,10 @@ from torch import Tensor
 from trainer.errors import TrainerError
 from trainer.export.barracuda import is_reordered
 from trainer.export.contract import MODEL_API, SPEC_KEY, read_model
-from trainer.export.graph import BATCH, Graph
 from trainer.export.step import MemoryLayout, decide
 from trainer.export.tracer import Tracer
 from trainer.nets.actor import Actor, build_actor
+from trainer.onnx_graph import BATCH, Graph
 from trainer.onnx_session import open_session
 from trainer.origin import Origin
 from trainer.spec import PolicySpec, Weights

@@ -12,7 +12,7 @@ import onnx
 import torch
 from torch import Tensor
 
-from trainer.export.graph import Graph
+from trainer.onnx_graph import Graph
 
 
 class Untranslatable(Exception):

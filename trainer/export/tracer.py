@@ -13,9 +13,9 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from trainer.errors import TrainerError
-from trainer.export.graph import Graph
 from trainer.export.operators import TRANSLATIONS, Untranslatable
 from trainer.export.rewrites import REWRITES
+from trainer.onnx_graph import Graph
 
 _READS_VALUES = {"item", "bool", "int", "index", "tolist", "numpy", "array", "setitem"}
 

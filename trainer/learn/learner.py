@@ -1,7 +1,7 @@
 """What all algorithms share: the state that is saved, the reward signals, and updates that cannot do harm."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from trainer.learn.algorithms.behavior_cloning import BehaviorCloning
 from trainer.learn.data.minibatches import gather
 from trainer.learn.data.on_policy_buffer import OnPolicyBuffer
 from trainer.learn.optimizer import Adam
+from trainer.learn.part_pool import PartPool
 from trainer.learn.rewards.base import Signal, Steps
 from trainer.learn.rewards.curiosity import Curiosity
 from trainer.learn.rewards.gail import Gail
@@ -44,6 +45,8 @@ class Interrupted(Exception):
 
 
 class Learner:
+    parts: PartPool  # An algorithm makes it once it has added its networks.
+
     def __init__(self, setup: Setup) -> None:
         self.spec, self.settings, self.seed = setup.spec, setup.settings, setup.seed
         self.device = torch.device(setup.device)
@@ -112,7 +115,7 @@ class Learner:
             if name != "teaching":
                 optimizer.slow_down(self.policy_parameters(), hyperparameters.policy_share)
         live = self.tensors()
-        before = {name: tensor.clone() for name, tensor in live.items()}
+        before = dict(zip(live, torch._foreach_mul(list(live.values()), 1), strict=True))  # copies, in one call
         self._stats.clear()
         self.record_stats({"Policy/Lag": float((self.updates - rollout.version[rollout.is_step]).mean())})
         # Seeded by the count of updates, so a checkpoint needs no generator state to repeat a run exactly.
@@ -128,8 +131,7 @@ class Learner:
         except BaseException:
             self._assign(live, before)
             raise
-        extremes = [tensor.abs().max() for tensor in live.values() if tensor.is_floating_point() and tensor.numel()]
-        if not all(map(torch.isfinite, extremes)) or not np.isfinite(list(stats.values())).all():
+        if not _are_finite(live.values()) or not np.isfinite(list(stats.values())).all():
             self._assign(live, before)
             raise NotFinite
         self.sights = refreshed(self.sights, rollout, rng)
@@ -205,9 +207,6 @@ class Learner:
         if "magnet" in self.networks:
             self.networks["magnet"].load_state_dict(self.actor.state_dict())
 
-    def use_cores(self, count: int) -> None:
-        """Offers this many cores to an algorithm that runs threads of its own."""
-
     def replay_state(self) -> dict[str, np.ndarray] | None:
         return None
 
@@ -254,6 +253,12 @@ class Learner:
     def _assign(live: Mapping[str, Tensor], values: Mapping[str, Tensor]) -> None:
         for name, tensor in live.items():
             tensor.copy_(values[name])
+
+
+def _are_finite(tensors: Iterable[Tensor]) -> bool:
+    """Zero times a number is NaN unless the number is finite, and such a sum cannot overflow."""
+    zeroed = torch._foreach_mul([tensor for tensor in tensors if tensor.is_floating_point()], 0.0)
+    return all(norm.item() == 0 for norm in torch._foreach_norm(zeroed, 1))
 
 
 def _under(prefix: str, state: Weights) -> dict[str, np.ndarray]:

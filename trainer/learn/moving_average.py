@@ -16,5 +16,4 @@ class MovingAverage:
     @torch.no_grad()
     def update(self, share: float) -> None:
         """Moves each of the follower's tensors this share of the way to the leader's."""
-        for behind, ahead in zip(self._follower, self._leader, strict=True):
-            behind.lerp_(ahead, share)
+        torch._foreach_lerp_(self._follower, self._leader, share)

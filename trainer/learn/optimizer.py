@@ -1,6 +1,6 @@
 """torch's fused Adam, with its state under the names that stored runs use.
 
-It calls the function and not `torch.optim.Adam`, whose constructor imports the compiler stack: that costs seconds and
+It calls the kernel and not `torch.optim.Adam`, whose constructor imports the compiler stack: that costs seconds and
 tens of megabytes in every run.
 """
 
@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
 
 _OPTIONS: Any = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0, "amsgrad": False, "maximize": False}
 
@@ -43,14 +42,15 @@ class Adam:
         pairs = zip(gradients, self.parameters, strict=True)
         laid_out = [g if g.stride() == p.stride() else torch.empty_like(p).copy_(g) for g, p in pairs]
         if self.max_norm:  # Not in place, since autograd may hand two parameters the same tensor.
-            scale = (self.max_norm / nn.utils.get_total_norm(laid_out)).clamp(max=1.0)
-            laid_out = [gradient * scale for gradient in laid_out]
+            norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(laid_out)))
+            laid_out = list(torch._foreach_mul(laid_out, (self.max_norm / norm).clamp(max=1.0)))
+        self._steps += 1
+        steps = self._steps.float()
         columns = self.parameters, laid_out, list(self._first.values()), list(self._second.values())
         for places, share in self._groups:
             parameters, grads, first, second = ([column[k] for k in places] for column in columns)
-            steps = list(self._steps.float().repeat(len(places)))
-            adam(parameters, grads, first, second, [], steps, fused=True, lr=share * learning_rate, **_OPTIONS)
-        self._steps += 1
+            rate = share * learning_rate
+            torch._fused_adam_(parameters, grads, first, second, [], [steps] * len(places), lr=rate, **_OPTIONS)
 
     def tensors(self) -> dict[str, Tensor]:
         """The live state, named by parameter so that stored runs do not depend on the parameters' order."""

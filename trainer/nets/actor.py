@@ -85,7 +85,8 @@ def float_tensor(values: Tensor) -> Tensor:
     """`spec.as_floats` for tensors, so that images cross to the device as integers."""
     if values.is_floating_point():
         return values
-    return values / FULL_BRIGHTNESS[str(values.dtype).removeprefix("torch.")]
+    # Dividing the integers themselves takes three times as long.
+    return values.float().div_(FULL_BRIGHTNESS[str(values.dtype).removeprefix("torch.")])
 
 
 def weights_of(module: nn.Module) -> dict[str, np.ndarray]:

@@ -14,6 +14,8 @@ from trainer.nets.encoders import Body, build_encoder
 from trainer.nets.layers import Dense, Sequences, Stack, optional_memory, value_head
 from trainer.spec import PolicySpec, is_goal
 
+_MIXER_DEPTH = 2
+
 
 class GroupIndex(NamedTuple):
     """Who was in each row's group when it decided.
@@ -116,26 +118,41 @@ class QNetwork(nn.Module):
     """SAC's critic. The continuous action enters after the body, so one pass over the sensors serves many actions."""
 
     def __init__(self, spec: PolicySpec, signals: Sequence[str], flat: bool = False) -> None:
-        """A `flat` one has no dense layers before the action enters, where its other settings allow that."""
+        """In a `flat` one, the mixer's layers count toward `num_layers`, where its other settings allow that."""
         super().__init__()
         network, actions = spec.network, spec.actions
         flat = flat and actions.continuous_size > 0 and not network.memory_size and not any(map(is_goal, spec.sensors))
-        self.body = Body(spec.sensors, replace(network, num_layers=0) if flat else network)
+        depth = max(0, network.num_layers - _MIXER_DEPTH) if flat else network.num_layers
+        self.body = Body(spec.sensors, replace(network, num_layers=depth))
         self.memory, width = optional_memory(network)
-        state = self.body.encoder.outputs if flat else [("state", width)]
+        state = self.body.encoder.outputs if flat and not depth else [("state", width)]
         inputs = [*state, ("recent", spec.recent_size), ("continuous", actions.continuous_size)]
-        self.mixer = Stack(inputs, network.hidden_units, 2) if actions.continuous_size or spec.recent_size else None
+        reads_actions = actions.continuous_size or spec.recent_size
+        self.mixer = Stack(inputs, network.hidden_units, _MIXER_DEPTH) if reads_actions else None
         branches = actions.discrete_branches or (1,)
         outputs = [(f"{signal} {k}", size) for signal in signals for k, size in enumerate(branches)]
         self.head = value_head(network.hidden_units if self.mixer else width, outputs)
         self.signals = len(signals)
 
     def state(self, normalized: Sequence[Tensor], sequences: Sequences | None) -> Tensor:
-        """Returns the features [rows, width] that `forward` takes, once any recent actions are appended."""
+        """Returns the features [rows, width] of the observations."""
         features = self.body(normalized)
         return self.memory.run(features, sequences) if self.memory and sequences else features
 
-    def forward(self, state: Tensor, continuous: Tensor) -> Tensor:
+    def before_action(self, state: Tensor, recent: Tensor) -> Tensor:
+        """Returns [rows, hidden_units]: all of the work that does not depend on the action, for `forward`."""
+        if not self.mixer:
+            return state
+        known = torch.cat([state, recent], 1) if recent.shape[1] else state
+        weight, bias = self.mixer[0].parameters()
+        return functional.linear(known, weight[:, : known.shape[1]], bias)
+
+    def forward(self, before_action: Tensor, continuous: Tensor) -> Tensor:
         """Returns Q-values [rows, signals, sum of branch sizes]. With no branches, the last axis has size 1."""
-        features = self.mixer(torch.cat([state, continuous], 1)) if self.mixer else state
+        features = before_action
+        if self.mixer:
+            first, second = self.mixer
+            if size := continuous.shape[1]:
+                features = torch.addmm(features, continuous, first.get_parameter("weight")[:, -size:].t())
+            features = functional.silu(second(functional.silu(features)))
         return self.head(features).unflatten(1, (self.signals, -1))

@@ -41,7 +41,10 @@ def gaussian_log_prob(mean: Tensor, log_sigma: Tensor, values: Tensor) -> Tensor
 
 def flat_choices(discrete: Tensor, branches: Sequence[int]) -> Tensor:
     """Turns indices within each branch, [rows, branches], into indices along all branches laid end to end."""
-    return discrete + discrete.new_tensor([0, *accumulate(branches)][:-1])
+    if len(branches) < 2:
+        return discrete
+    starts = accumulate(branches, initial=0)
+    return torch.stack([choices + start for choices, start in zip(discrete.unbind(1), starts, strict=False)], 1)
 
 
 def log_prob(policy: Distribution, continuous: Tensor, discrete: Tensor, branches: Sequence[int]) -> Tensor:

@@ -273,7 +273,9 @@ class LearnerHost:
         self._take_cores()
 
     def _take_cores(self) -> None:
-        for_parts, for_torch = self._budget.threads()
-        self._learner.use_cores(for_parts)
+        parts = self._learner.parts
+        parts.cores, for_torch = self._budget.threads()
+        if parts.is_tracing:  # torch has little left to do, and its idle threads would spin on the parts' cores.
+            for_torch = 1
         if for_torch != torch.get_num_threads():
             set_up_thread(for_torch)

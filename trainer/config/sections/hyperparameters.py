@@ -96,7 +96,8 @@ class SacHyperparameters(Section):
     )
     policy_delay: int = setting(1, "Gradient steps of the critics for each one of the policy.", ge=1)
     flat_critic: bool = setting(
-        False, "Give the critics only the two layers that read continuous actions. Ignored with memory or goals."
+        True,
+        "Count the critics' two layers that read continuous actions toward num_layers. Ignored with memory or goals.",
     )
     steered: tuple[Literal["gamma"], ...] = setting((), "The keys that follow what the run measures. See recipe.md.")
     reward_signal_steps_per_update: float = derived(

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from trainer.errors import TrainerError
-from trainer.export.graph import OPSET
 from trainer.jobs.matches.calibration import Level
 from trainer.models.candidates import stored_candidates
 from trainer.models.resolve import Model, ModelLoader, ModelSource
 from trainer.models.stored_weights import Stored, StoredRun
+from trainer.onnx_graph import OPSET
 from trainer.store.manifest import CorruptFile
 
 if TYPE_CHECKING:

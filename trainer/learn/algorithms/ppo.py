@@ -23,7 +23,7 @@ from trainer.learn.learner import Learner, OnProgress
 from trainer.learn.losses import clipped_surrogate, policy_drift
 from trainer.learn.moving_average import MovingAverage
 from trainer.learn.optimizer import Adam
-from trainer.learn.part_pool import LossOf, PartPool
+from trainer.learn.part_pool import LossOf, Objectives, PartPool
 from trainer.learn.passes import Passes
 from trainer.learn.rewards.base import Stats
 from trainer.learn.rewards.novelty import novelty_rewards
@@ -75,9 +75,6 @@ class Ppo(Learner):
     def rows_per_update(self) -> int:
         return self.config.buffer_size
 
-    def use_cores(self, count: int) -> None:
-        self.parts.cores = count
-
     def learn(
         self, rollout: Rollout, hyperparameters: Hyperparameters, rng: np.random.Generator, on_progress: OnProgress
     ) -> None:
@@ -95,6 +92,7 @@ class Ppo(Learner):
         passes = Passes(buffer, self.parts, config.batch_size, on_progress)
         valuation = self.evaluate(passes.reporting(0.0, prepared / 2), hyperparameters, rng)
         terms = self.loss_terms(passes.reporting(prepared / 2, prepared), valuation, hyperparameters)
+        self.parts.tracing.forget()
 
         size = max(1, config.batch_size // self.sequence_length)  # in sequences
         count = config.num_epoch * max(1, len(buffer.sequence_rows) // size)
@@ -209,8 +207,13 @@ class Ppo(Learner):
         return sum(losses[1:], losses[0]), {tag: value for own in stats for tag, value in own.items()}
 
     def _step(self, optimizer: str, loss: LossOf, batch: Batch, rate: float) -> None:
-        gradients, stats = self.parts.gradients(loss, batch, self.optimizers[optimizer].parameters)
+        def objectives(part: Batch) -> Objectives:
+            total, stats = loss(part)
+            return [(total, self.optimizers[optimizer].parameters)], stats
+
+        gradients, stats = self.parts.gradients(optimizer, objectives, batch)
         self.optimizers[optimizer].step(gradients, rate)
         if "Losses/Policy Loss" in stats:  # ML-Agents' curve shows its magnitude.
-            stats["Losses/Policy Loss"] = stats["Losses/Policy Loss"].abs()
+            loss_now = stats["Losses/Policy Loss"]
+            stats = {**stats, "Losses/Policy Loss": loss_now.abs() if isinstance(loss_now, Tensor) else abs(loss_now)}
         self.record_stats(stats)

@@ -6,6 +6,8 @@ It follows Haarnoja et al. 2018 ("Algorithms and Applications": no V network, a 
 
 from collections.abc import Callable
 from copy import deepcopy
+from functools import partial
+from itertools import pairwise
 from math import log
 from typing import NamedTuple
 
@@ -19,9 +21,11 @@ from trainer.experience import NO_ROW, Rollout
 from trainer.learn.data.minibatches import to_device
 from trainer.learn.data.replay_buffer import ReplayBuffer
 from trainer.learn.learner import Learner, OnProgress
+from trainer.learn.losses import squared_error
 from trainer.learn.moving_average import MovingAverage
 from trainer.learn.optimizer import Adam
-from trainer.learn.rewards.base import Steps
+from trainer.learn.part_pool import Objectives, PartPool
+from trainer.learn.rewards.base import Stats, Steps
 from trainer.learn.rewards.novelty import novelty_within
 from trainer.learn.rewards.streams import REWARD_COUNTERS, replay_scale
 from trainer.learn.schedule import Hyperparameters
@@ -58,8 +62,28 @@ class Sample(NamedTuple):
     then: Rows  # the row after each, or up to `n_step` rows after it
     rewards: Tensor  # [steps]: the discounted sum of the game's rewards between the two
     discounts: Tensor  # [steps]: gamma to the power of the number of those rewards
-    highest_value: float  # that any row can have, in the game's units
+    highest_value: Tensor  # that any row can have, in the game's units
+    noise: Tensor  # [2, steps, dimensions]: for the policy's actions in the rows `then`, and in the steps
     sequences: Sequences | None
+
+    @property
+    def size(self) -> int:
+        return len(self.rewards)
+
+    def split(self, count: int) -> list["Sample"]:
+        """Splits the steps into `count` parts, which share the columns. A sample of sequences stays whole."""
+        if self.sequences or count == 1:
+            return [self]
+        return [self._part(*bounds) for bounds in pairwise(k * self.size // count for k in range(count + 1))]
+
+    def _part(self, start: int, end: int) -> "Sample":
+        now, then = slice(start, end), slice(self.size + start, self.size + end)
+        rewards, discounts, noise = self.rewards[now], self.discounts[now], self.noise[:, now]
+        return self._replace(now=now, then=then, rewards=rewards, discounts=discounts, noise=noise)
+
+    def varying(self) -> list[Tensor]:
+        own = self.rewards, self.discounts, self.highest_value, self.noise
+        return [*self.columns.values(), *self.observations, *own]
 
 
 class SampledAction(NamedTuple):
@@ -72,7 +96,7 @@ class SampledAction(NamedTuple):
 def target_entropy(action_mask: Tensor, dimensions: int, branches: tuple[int, ...], steadiness: float = 0.0) -> Tensor:
     """[1 + branches], the continuous part first. Only legal actions count, or the target could be out of reach."""
     masks = action_mask.split(list(branches), 1) if branches else ()
-    continuous = torch.tensor(-float(dimensions), device=action_mask.device)
+    continuous = torch.full((), -float(dimensions), device=action_mask.device)
     return torch.stack([continuous, *(0.2 * most_entropy(legal, steadiness).mean() for legal in masks)])
 
 
@@ -103,7 +127,8 @@ class Sac(Learner):
         self.counters |= {name: torch.zeros((), dtype=torch.float64) for name in ("owed", "owed_to_signals")}
         if self.config.normalize_returns:
             self.counters |= {name: torch.zeros((), dtype=torch.float64) for name in REWARD_COUNTERS}
-        self.reward_scale = 1.0  # by which the game's rewards are divided
+        self.reward_scale = torch.ones((), device=self.device)  # by which the game's rewards are divided
+        self.parts = PartPool(self.spec, self.networks, self.device)
         self.replay = ReplayBuffer(max(self.config.buffer_size, 2), self.settings.time_horizon, self.sequence_length)
         self.sequences_per_batch = max(1, self.config.batch_size // self.sequence_length)
 
@@ -138,7 +163,8 @@ class Sac(Learner):
         self.update_normalizers(observations, to_device(np.flatnonzero(rollout.is_step), self.device))
         self.replay.add(rollout)
         if self.config.normalize_returns and rollout.steps:
-            self.reward_scale = replay_scale(self.counters, (rollout.reward + rollout.group_reward)[rollout.is_step])
+            rewards = (rollout.reward + rollout.group_reward)[rollout.is_step]
+            self.reward_scale.fill_(replay_scale(self.counters, rewards))
         # A resumed run without its replay gathers again first, or a few rows would be fitted over and over.
         wanted = min(self.config.buffer_size, max(self.config.batch_size, self.config.buffer_init_steps))
         if self.replay.written < wanted or not len(self.replay):
@@ -156,7 +182,7 @@ class Sac(Learner):
             sample = self._sample(gamma, rng)
             if hyperparameters.novelty:
                 sample = self._with_novelty(sample, hyperparameters.novelty, gamma)
-            self._gradient_step(sample, rate, rng)
+            self._gradient_step(sample, rate)
             targets.update(self.config.tau)
             self.clone_behavior(hyperparameters, rng, lambda: None)
             done += 1
@@ -171,22 +197,32 @@ class Sac(Learner):
         earlier = [functional.pad(actions, (0, 0, k, 0))[: len(actions)] for k in range(1, self.spec.recent_steps + 1)]
         columns = {"allowed": action_mask, "recent": torch.cat([actions[:, :0], *earlier], 1)}
         every, nothing = slice(None), actions.new_zeros(0)
-        sample = Sample(columns, obs, every, every, nothing, nothing, 0.0, sequences)
+        sample = Sample(columns, obs, every, every, nothing, nothing, nothing, nothing, sequences)
         action = self._sample_action(obs, sample, every, noise=actions.new_zeros(()))
         return self._soft_value(self.critics, self._states(self.critics, obs, sample, every), action)
 
-    def _gradient_step(self, sample: Sample, rate: float, rng: np.random.Generator) -> None:
-        """The policy's step comes first, since the critics' step changes weights that its gradient needs."""
+    def _gradient_step(self, sample: Sample, rate: float) -> None:
+        rates = {"q": rate}
+        moves_policy = self.optimizers["q"].steps % self.config.policy_delay == 0
+        if moves_policy:
+            rates |= {"actor": rate, "temperature": rate * self.config.policy_delay}
+        gradients, stats = self.parts.gradients(" ".join(rates), partial(self._objectives, moves_policy), sample)
+        remaining = iter(gradients)
+        for name, own_rate in rates.items():
+            optimizer = self.optimizers[name]
+            optimizer.step([next(remaining) for _ in optimizer.parameters], own_rate)
+        self.record_stats(stats)
+
+    def _objectives(self, moves_policy: bool, sample: Sample) -> Objectives:
+        """Returns the critics' loss, and if the policy moves, also the actor's and the temperature's."""
         obs = self.actor.normalizer(sample.observations)
-        shape = 2, len(sample.rewards), self.spec.actions.continuous_size
-        noise = to_device(rng.standard_normal(shape, np.float32), self.device)
         states = self._states(self.critics, obs, sample, sample.now)
-        q_loss = self.q_loss(sample, obs, states, noise[0])
-        if self.optimizers["q"].steps % self.config.policy_delay == 0:
-            policy_loss, temperature_loss = self.policy_losses(sample, obs, [x.detach() for x in states], noise[1])
-            self.optimizers["actor"].minimize(policy_loss, rate)
-            self.optimizers["temperature"].minimize(temperature_loss, rate * self.config.policy_delay)
-        self.optimizers["q"].minimize(q_loss, rate)
+        q_loss, stats = self.q_loss(sample, obs, states)
+        losses = {"q": q_loss}
+        if moves_policy:
+            losses["actor"], losses["temperature"], more = self.policy_losses(sample, obs, [x.detach() for x in states])
+            stats |= more
+        return [(loss, self.optimizers[name].parameters) for name, loss in losses.items()], stats
 
     def _take_credit(self, counter: str, more: float) -> int:
         """Adds to a count of gradient steps that are due, and takes out the whole ones, which it returns."""
@@ -223,13 +259,16 @@ class Sac(Learner):
         columns["recent"] = column("memory")[:, self.spec.network.memory_size :]
         observations = [float_tensor(column(f"observations.{k}")) for k in range(len(self.spec.sensors))]
         summed, discounts = (to_device(values, self.device) for values in (rewards, gamma**distances))
-        return Sample(columns, observations, now, then, summed, discounts, self.replay.highest_value(gamma), sequences)
+        highest_value = summed.new_full((), self.replay.highest_value(gamma))
+        noise = rng.standard_normal((2, len(summed), self.spec.actions.continuous_size), np.float32)
+        own = summed, discounts, highest_value, to_device(noise, self.device)
+        return Sample(columns, observations, now, then, *own, sequences)
 
     def _with_novelty(self, sample: Sample, weight: float, gamma: float) -> Sample:
         """Pays for where each step leads. `weight` is in the units of a return, and the sample is in the game's."""
         outcomes = self.actor.normalizer([obs[sample.then] for obs in sample.observations])
         paid = weight * self.reward_scale * novelty_within(outcomes)
-        highest_value = sample.highest_value + float(paid.max()) / max(1 - gamma, 1e-6)
+        highest_value = sample.highest_value + paid.max() / max(1 - gamma, 1e-6)
         return sample._replace(rewards=sample.rewards + paid, highest_value=highest_value)
 
     def _steps(self, sample: Sample) -> Steps:
@@ -239,28 +278,25 @@ class Sac(Learner):
         before, after = ([obs[rows] for obs in sample.observations] for rows in (now, sample.then))
         return Steps(before, after, actions, columns["final"][sample.then])
 
-    def q_loss(self, sample: Sample, obs: list[Tensor], states: list[Tensor], noise: Tensor) -> Tensor:
-        """Returns (Q - target)^2 / 2, summed over the critics, whose `states` these are. noise: [steps, dimensions]."""
+    def q_loss(self, sample: Sample, obs: list[Tensor], states: list[Tensor]) -> tuple[Tensor, Stats]:
+        """Returns (Q - target)^2 / 2, summed over the critics, whose `states` these are."""
         with torch.no_grad():
-            next_action = self._sample_action(obs, sample, sample.then, noise)
+            next_action = self._sample_action(obs, sample, sample.then, sample.noise[0])
             next_q = self._soft_value(self.targets, self._states(self.targets, obs, sample, sample.then), next_action)
             target = torch.stack([self._target(name, sample, next_q[:, k]) for k, name in enumerate(self.rewarded)], 1)
         sent, discrete = sample.columns["continuous"][sample.now].tanh(), sample.columns["discrete"][sample.now]
         first, second = (
-            0.5 * functional.mse_loss(self._taken(critic(state, sent), discrete), target)
+            0.5 * squared_error(self._taken(critic(state, sent), discrete), target)
             for critic, state in zip(self.critics, states, strict=True)
         )
-        self.record_stats({"Losses/Q1 Loss": first, "Losses/Q2 Loss": second})
-        return first + second
+        return first + second, {"Losses/Q1 Loss": first, "Losses/Q2 Loss": second}
 
-    def policy_losses(
-        self, sample: Sample, obs: list[Tensor], states: list[Tensor], noise: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def policy_losses(self, sample: Sample, obs: list[Tensor], states: list[Tensor]) -> tuple[Tensor, Tensor, Stats]:
         """Returns the actor's loss, -(min(Q1, Q2) + alpha * H), and the temperature's, log(alpha) * (H - target).
 
         H is the policy's entropy. The arguments are those of `q_loss`.
         """
-        action = self._sample_action(obs, sample, sample.now, noise)
+        action = self._sample_action(obs, sample, sample.now, sample.noise[1])
         value = self._soft_value(self.critics, states, action)
         entropy, temperature = action.entropy.detach().mean(0), self.log_temperature.detach().exp()
         allowed = sample.columns["allowed"][sample.now]
@@ -275,13 +311,12 @@ class Sac(Learner):
         if self.change_charge:
             charged, changes = self.change_charge.loss(action.policy, sample.columns["recent"][sample.now], allowed)
             loss, stats = loss + charged, stats | dict(changes)
-        self.record_stats(stats)
-        return loss, (self.log_temperature * entropy_gap).sum()
+        return loss, (self.log_temperature * entropy_gap).sum(), stats
 
     @staticmethod
     def _states(networks: list[QNetwork], obs: list[Tensor], sample: Sample, rows: Rows) -> list[Tensor]:
-        states, recent = [_features(network.state, obs, sample, rows) for network in networks], sample.columns["recent"]
-        return [torch.cat([state, recent[rows]], 1) for state in states] if recent.shape[1] else states
+        recent = sample.columns["recent"][rows]
+        return [network.before_action(_features(network.state, obs, sample, rows), recent) for network in networks]
 
     def _taken(self, q: Tensor, discrete: Tensor) -> Tensor:
         """Returns [steps, signals]: the mean over branches of the chosen Q-values, of [steps, signals, choices]."""
@@ -296,7 +331,7 @@ class Sac(Learner):
         if signal := self.signals.get(name):
             return signal.reward(self._steps(sample)) + settings.gamma * (goes_on | signal.non_episodic) * next_value
         scale = settings.strength / self.reward_scale
-        if self.config.normalize_returns and scale > 0:
+        if self.config.normalize_returns and settings.strength > 0:
             # With a long horizon an overestimate fades slowly, and until then the agent shuns a goal that ends play.
             next_value = next_value.clamp(max=scale * sample.highest_value)
         return scale * sample.rewards + sample.discounts * goes_on * next_value

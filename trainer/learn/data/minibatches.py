@@ -63,6 +63,13 @@ class Batch:
             return cls(rows, index, index, None)
         return cls(rows, index, to_device(sequence_rows[:, 0], device), to_device(filled[:, filled.any(0)], device))
 
+    @property
+    def size(self) -> int:
+        return len(self.rows)
+
+    def varying(self) -> list[Tensor]:
+        return [self.index]
+
     def split(self, count: int) -> list["Batch"]:
         """Splits the batch into at most `count` parts of whole sequences."""
         count = min(len(self.starts), count)

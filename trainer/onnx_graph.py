@@ -1,4 +1,4 @@
-"""Assembles an opset 9 graph, the newest that every Unity runtime imports."""
+"""Assembles an ONNX graph."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,8 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-OPSET = 9
-IR_VERSION = 4
+OPSET = 9  # the newest that every Unity runtime imports
 PRODUCER = "selfplay-trainer"
 BATCH = "batch"
 Shape = Sequence[int | str]
@@ -17,14 +16,15 @@ Shape = Sequence[int | str]
 class Graph:
     """A graph under construction. `input`, `constant` and `node` return the name of the value that they add."""
 
-    def __init__(self) -> None:
+    def __init__(self, opset: int = OPSET) -> None:
+        self.opset = opset
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
         self.inputs: list[onnx.ValueInfoProto] = []
         self.outputs: list[onnx.ValueInfoProto] = []
 
-    def input(self, name: str, shape: Shape) -> str:
-        self.inputs.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape))
+    def input(self, name: str, shape: Shape, kind: int = onnx.TensorProto.FLOAT) -> str:
+        self.inputs.append(helper.make_tensor_value_info(name, kind, shape))
         return name
 
     def constant(self, values: np.ndarray, name: str | None = None) -> str:
@@ -38,9 +38,11 @@ class Graph:
 
     def output(self, name: str, value: str, shape: Shape, integer: bool = False) -> None:
         """Gives a node's result the output's name, without an Identity that Barracuda may not fold."""
-        for node in self.nodes:
+        for node in reversed(self.nodes):
             node.input[:] = [name if graph_input == value else graph_input for graph_input in node.input]
-            node.output[:] = [name if made == value else made for made in node.output]
+            if value in node.output:
+                node.output[:] = [name if made == value else made for made in node.output]
+                break
         kind = onnx.TensorProto.INT64 if integer else onnx.TensorProto.FLOAT
         self.outputs.append(helper.make_tensor_value_info(name, kind, shape))
 
@@ -60,8 +62,8 @@ class Graph:
                 nodes.append(node)
         constants = [constant for constant in self.constants if constant.name in needed]
         graph = helper.make_graph(nodes[::-1], "policy", self.inputs, self.outputs, constants)
-        model = helper.make_model(
-            graph, producer_name=producer, ir_version=IR_VERSION, opset_imports=[helper.make_opsetid("", OPSET)]
-        )
+        opsets = [helper.make_opsetid("", self.opset)]
+        version = helper.find_min_ir_version_for(opsets)
+        model = helper.make_model(graph, producer_name=producer, ir_version=version, opset_imports=opsets)
         helper.set_model_props(model, dict(metadata or {}))
         return model.SerializeToString()
