@@ -30,3 +30,9 @@ def test_a_gpu_is_advised_as_this_machine_can_have_it(monkeypatch, platform, cud
     assert phrase in devices.gpu_advice("cpu")
     assert ("--torch-device cuda" in devices.gpu_advice("cpu")) == cuda
     assert not devices.gpu_advice("cuda")
+
+
+@pytest.mark.parametrize("chose_players", [False, True])
+def test_more_players_are_advised_only_where_the_run_has_not_chosen_their_number(chose_players):
+    advice = Seconds(game=1).advice(launched=True, gpu_advice="", chose_players=chose_players)
+    assert ("--num-envs" in advice) != chose_players

@@ -24,11 +24,13 @@ class Seconds:
         total = sum(vars(self).values()) or 1.0
         return {name: round(seconds / total, 3) for name, seconds in asdict(self).items()}
 
-    def advice(self, launched: bool, gpu_advice: str) -> str:
+    def advice(self, launched: bool, gpu_advice: str, chose_players: bool = False) -> str:
         """For the part that takes the most time."""
         if not any(vars(self).values()):
             return ""
         more_games = "raise --num-envs, or put more arenas in the scene"
+        if chose_players:  # It already runs as many as help.
+            more_games = "put more arenas in the scene, or use a machine with more cores"
         return {
             "game": f"The game is the limit: {more_games if launched else _TRAIN_ON_A_BUILD}.",
             "acting": "Acting is the limit: put more agents in each scene, use a smaller network, or add Ray workers.",

@@ -144,7 +144,9 @@ class Monitor:
             "busy_seconds": round(sum(vars(self.seconds).values()), 1),
             "time": self.seconds.shares(),
             "refereed_share": round(refereed / max(1, refereed + self.refereeing.trained), 4),
-            "advice": self.seconds.advice(settings.env_settings.env_path is not None, self._gpu_advice),
+            "advice": self.seconds.advice(
+                settings.env_settings.env_path is not None, self._gpu_advice, self.population.chosen_players is not None
+            ),
             "dashboard_port": self.plan.launch.dashboard_port,
             "time_scale": settings.engine_settings.time_scale,
             "learning_team": self.controller.learning_team,
