@@ -19,7 +19,8 @@ _ALWAYS_NONE = property(lambda _: None, lambda *_: None)
 # Each measure, with the attribute to replace and the value that turns the measure off.
 _MEASURES = {
     "polled-transport": ("trainer.unity.server.open_transport", ThreadedTransport),
-    "part-threads": ("trainer.learn.algorithms.ppo.Ppo.use_cores", lambda *_: None),
+    "part-threads": ("trainer.learn.part_pool.PartPool._threads_for", lambda *_: 1),
+    "tracing": ("trainer.learn.part_pool._MOST_TRACED_PRODUCTS", 0),
     "cpu-budget": ("trainer.run.cpu_budget._MOST_THREADS", 1),
     "onednn": ("trainer.nets.layers._HAS_BOTH_LIBRARIES", False),
     "cached-routing": ("trainer.rollout.agent_runner.AgentRunner._cached_routing", _ALWAYS_NONE),

@@ -80,9 +80,10 @@ OWN = {
         for units in ("plain", "small_rewards", "large_rewards", "large_observations")
     },
 }
-MAZE = "python:benchmarks.maze:make"
-GAMES = OWN | PUBLIC | SLOW | HELD_OUT | {"maze": Game(MAZE, 300_000, {}, ())}
-SETS = {"own": OWN, "public": PUBLIC, "slow": SLOW, "held-out": HELD_OUT}
+MAZE, KEEPER = "python:benchmarks.maze:make", "python:benchmarks.keeper:make"
+CAMERAS = {"gallery": Game("gallery", 20_000, {}, ("Gallery.onnx",)), "keeper": Game(KEEPER, 60_000, {}, ())}
+GAMES = OWN | PUBLIC | SLOW | HELD_OUT | CAMERAS | {"maze": Game(MAZE, 300_000, {}, ())}
+SETS = {"own": OWN, "public": PUBLIC, "slow": SLOW, "held-out": HELD_OUT, "cameras": CAMERAS}
 
 
 def _run(command: list[Any], folder: Path, standin: Path) -> dict[str, Any]:

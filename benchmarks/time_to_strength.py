@@ -1,4 +1,4 @@
-"""Steps and seconds until an exported model reaches a score: `recipe: auto`, and ML-Agents on an ordinary config."""
+"""Steps and seconds until an exported model reaches a score: `recipe: auto`, and ML-Agents on a config for the game."""
 
 import argparse
 import json
@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import partial
 from math import inf
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import psutil
 from ruamel.yaml import YAML
@@ -20,17 +20,25 @@ from ruamel.yaml import YAML
 from trainer.games.catalog import SOCCER, write_launcher
 from trainer.models.resolve import numbered_files
 
-_EXPORT_EVERY = 100_000
 _JUDGES = 2
 
 
 class Goal(NamedTuple):
     score: float
-    max_steps: int
+    max_steps: int  # of both trainers, unless `peer_steps` gives ML-Agents more
+    export_every: int
+    config: str  # ML-Agents', among the stand-in's
     ratio: float  # ML-Agents is stopped once it has taken this many times as long
+    step_ms: int = 0  # that the player idles in each step, as Unity would take
+    peer_players: int = 1  # This trainer chooses its own number.
+    peer_steps: int | None = None
 
 
-GOALS = {"volley": Goal(-1.0, 2_000_000, 4), "soccer": Goal(0.75, 3_000_000, 20)}
+GOALS = {
+    "volley": Goal(0.0, 2_000_000, 50_000, "volley-tuned.yaml", 8, step_ms=30, peer_players=4),
+    "gallery": Goal(0.87, 100_000, 5_000, "gallery.yaml", 10),
+    "soccer": Goal(0.75, 3_000_000, 100_000, "volley.yaml", 20, peer_steps=30_000_000),
+}
 
 
 class Result(NamedTuple):
@@ -51,6 +59,8 @@ def judge(game: str, model: Path, standin: Path) -> float:
     if game == "soccer":
         arguments = ["-m", "trainer", "eval", model, "bot", "--env", SOCCER, "--games", "400", "--json"]
     result = json.loads(subprocess.run([sys.executable, *arguments], capture_output=True, check=True).stdout)
+    if game == "gallery":
+        return statistics.mean(map(float, result["marks"].values()))
     return float(result.get("pairs", [result])[0]["score"])
 
 
@@ -86,24 +96,31 @@ def race(command: list[str], run: Path, game: str, limit: float | None, standin:
     return best
 
 
+def peer_block(config: Path) -> dict[str, Any]:
+    """ML-Agents has no `beta_end`, and lets beta fall to nearly zero."""
+    (block,) = YAML(typ="safe").load(config.read_bytes())["behaviors"].values()
+    block["hyperparameters"].pop("beta_end", None)
+    return dict(block)
+
+
 def pair(game: str, seed: int, options: argparse.Namespace) -> tuple[Result, Result]:
     folder, goal = options.results_dir, GOALS[game]
-    env = [options.standin / "player", "--env-args", "--scene", game]
+    env = [options.standin / "player", "--env-args", "--scene", game, "--step-ms", goal.step_ms]
     env = [write_launcher(SOCCER, folder / "player")] if game == "soccer" else env
-    ordinary = YAML(typ="safe").load((options.standin / "configs/volley.yaml").read_bytes())["behaviors"]["Slime"]
+    theirs = peer_block(options.standin / "configs" / goal.config) | {"max_steps": goal.peer_steps or goal.max_steps}
     entrants = {
         "ours": ([sys.executable, "-m", "trainer", "serve"], {"recipe": "auto", "max_steps": goal.max_steps}),
-        "theirs": ([options.peer], ordinary | {"max_steps": 10 * goal.max_steps}),
+        "theirs": ([options.peer, "--num-envs", str(goal.peer_players)], theirs),
     }
     results: list[Result] = []
     for name, (command, block) in entrants.items():
         run = folder / f"{game}-{name}-{seed}"
         if run.exists():
             sys.exit(f"{run} exists. Choose another --results-dir.")
-        block = block | {"checkpoint_interval": _EXPORT_EVERY, "keep_checkpoints": 1000}
+        block = block | {"checkpoint_interval": goal.export_every, "keep_checkpoints": 1000}
         run.with_suffix(".yaml").write_text(json.dumps({"default_settings": block}))
         flags = [run.with_suffix(".yaml"), "--run-id", run.name, "--results-dir", folder, "--seed", seed]
-        flags += ["--base-port", 6200 + 2 * seed + len(results), "--no-graphics", "--env", *env]
+        flags += ["--base-port", 6200 + 100 * seed + 50 * len(results), "--no-graphics", "--env", *env]
         limit = goal.ratio * results[0].seconds if results else None
         results.append(race([*command, *map(str, flags)], run, game, limit, options.standin))
         print(f"{run.name}: {results[-1]}", flush=True)
