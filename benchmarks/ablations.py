@@ -22,7 +22,7 @@ _MEASURES = {
     "part-threads": ("trainer.learn.part_pool.PartPool._threads_for", lambda *_: 1),
     "tracing": ("trainer.learn.part_pool._MOST_TRACED_PRODUCTS", 0),
     "cpu-budget": ("trainer.run.cpu_budget._MOST_THREADS", 1),
-    "onednn": ("trainer.nets.layers._HAS_BOTH_LIBRARIES", False),
+    "onednn": ("trainer.nets.layers._PREFERS_ONEDNN", False),
     "cached-routing": ("trainer.rollout.agent_runner.AgentRunner._cached_routing", _ALWAYS_NONE),
 }
 

@@ -20,10 +20,10 @@ _SAMPLE_S = 0.5
 
 class Cost(NamedTuple):
     seconds: float
-    peak: float  # megabytes, over the trainer's processes and its player
+    megabytes: list[float]  # of the trainer's processes and its player together, twice a second
 
     def __str__(self) -> str:
-        return f"{self.seconds:.1f} s, {self.peak:.0f} MB"
+        return f"{self.seconds:.1f} s, {max(self.megabytes):.0f} MB"
 
 
 def _megabytes(process: psutil.Process) -> float:
@@ -44,7 +44,7 @@ def measure(command: list[str], log: Path) -> Cost:
                 process.wait(_SAMPLE_S)
     if process.returncode:
         sys.exit(f"{command[0]} failed:\n{log.read_text(errors='replace')[-2000:]}")
-    return Cost(time.monotonic() - began, max(samples))
+    return Cost(time.monotonic() - began, samples)
 
 
 def main() -> None:

@@ -57,7 +57,9 @@ def test_so_does_one_that_is_shared_among_threads(name):
     assert assert_learns_as_in_torch(Cue(SCENES["hybrid"], delay=2), LEARNERS[name], cores=3).is_tracing
 
 
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
 def test_so_does_one_with_layers_that_torch_gives_to_onednn(monkeypatch):
+    monkeypatch.setattr("trainer.nets.layers._PREFERS_ONEDNN", True)
     monkeypatch.setattr("trainer.nets.layers._ONEDNN_MULTIPLICATIONS", 1)
     assert assert_learns_as_in_torch(Cue(SCENES["hybrid"], delay=2), LEARNERS["ppo"]).is_tracing
 

@@ -32,8 +32,9 @@ Objectives = tuple[Sequence[tuple[Tensor, Sequence[Tensor]]], Stats]
 _VALUES_PER_PART, _FEWEST_ROWS = 2**20, 32
 # A part must take much longer than its Python calls, which only one thread can make at a time.
 _PRODUCTS_PER_THREAD = 2**29
-# A traced part makes few such calls. Beyond the second figure, a batch's arithmetic dwarfs them, and it is not traced.
-_PRODUCTS_PER_TRACED_THREAD, _MOST_TRACED_PRODUCTS = 2**23, 2**28
+# A traced part makes few such calls, but must be recorded anew after each `forget`. A lasting trace never is.
+_PRODUCTS_PER_TRACED_THREAD, _PRODUCTS_PER_LASTING_THREAD = 2**25, 2**23
+_MOST_TRACED_PRODUCTS = 2**28  # Beyond it, a batch's arithmetic dwarfs its Python calls.
 
 
 class Divisible(Protocol):
@@ -51,13 +52,15 @@ class Divisible(Protocol):
 
 
 class PartPool:
-    def __init__(self, spec: PolicySpec, networks: nn.Module, device: torch.device) -> None:
+    def __init__(self, spec: PolicySpec, networks: nn.Module, device: torch.device, traces_last: bool = False) -> None:
         on_cpu = device.type == "cpu"
         values = sum(prod(sensor.shape) for sensor in spec.sensors)
         # The most in one part. A GPU takes a batch whole.
         self.most_rows = max(_FEWEST_ROWS, _VALUES_PER_PART // max(1, values)) if on_cpu else sys.maxsize
         self._weights = sum(parameter.numel() for parameter in networks.parameters())
         self.rows_per_thread = self._rows_with(_PRODUCTS_PER_THREAD)
+        products = _PRODUCTS_PER_LASTING_THREAD if traces_last else _PRODUCTS_PER_TRACED_THREAD
+        self._rows_per_traced_thread = self._rows_with(products)
         self.cores = 1  # that it may use; the run changes this between batches
         self.is_parallel = on_cpu and not spec.network.encoder_factory  # A user's module may not be thread-safe.
         self._executor = lru_cache(2)(_executor)
@@ -65,8 +68,7 @@ class PartPool:
         self.untraceable: dict[str, str] = {}  # kinds of computation, and what stands in the way of each
         self.is_tracing = False  # whether the last batch was traced
         # With a memory, hardly two minibatches have the same number of rows.
-        may_trace = self.is_parallel and not spec.network.memory_size
-        self.most_traced_rows = _MOST_TRACED_PRODUCTS // self._weights if may_trace else 0
+        self.most_traced_rows = 0 if spec.network.memory_size else _MOST_TRACED_PRODUCTS // self._weights
 
     def gradients(self, kind: str, objectives_of: Callable[[Part], Objectives], batch: Part) -> Gradients:
         """Returns the gradients of losses that are means over the batch's rows, and the means of their statistics.
@@ -82,7 +84,7 @@ class PartPool:
                 gradients += torch.autograd.grad(share * loss, parameters, materialize_grads=True)
             return gradients, {name: share * value.detach() for name, value in stats.items()}
 
-        self.is_tracing = batch.size <= self.most_traced_rows and kind not in self.untraceable
+        self.is_tracing = self.is_parallel and batch.size <= self.most_traced_rows and kind not in self.untraceable
         if self.is_tracing:
             try:
                 return self._traced(kind, compute, batch)
@@ -92,11 +94,11 @@ class PartPool:
         parts = batch.split(threads * ceil(batch.size / threads / self.most_rows))
         # Each thread's parts are fixed, so that the sums do not depend on timing.
         shares = [parts[k::threads] for k in range(min(threads, len(parts)))]
-        return reduce(_added, self._map(lambda own: reduce(_added, map(compute, own)), shares, threads))
+        return reduce(_added, self._map(lambda own: reduce(_added, map(compute, own)), shares, len(shares)))
 
     def _traced(self, kind: str, compute: Callable[[Part], Computed], batch: Part) -> Gradients:
         """Even a batch that is recorded is run again, or a resumed run would round otherwise than one that went on."""
-        fewest = min(self.rows_per_thread, self._rows_with(_PRODUCTS_PER_TRACED_THREAD))
+        fewest = min(self.rows_per_thread, self._rows_per_traced_thread)
         parts = batch.split(self._threads_for(batch.size, fewest))
         first, *others = (
             self.tracing.program((kind, batch.size, len(parts), place), partial(compute, part), part.varying())

@@ -1,7 +1,9 @@
 """The layers that all networks share. Widths and initial values follow ML-Agents, so tuned settings carry over."""
 
+import platform
 from collections.abc import Sequence
 from math import sqrt
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -14,9 +16,16 @@ from trainer.spec import NetworkSpec
 # A layer's `segments` gives them for each axis of its tensors, so that `widening` can copy weights by their meaning.
 Segments = Sequence[tuple[int | str, int]]
 
-# On x86, torch multiplies matrices with MKL, which runs at half of oneDNN's speed on recent AMD processors. Converting
-# to oneDNN's layout and back pays only for a product with this many rows and multiplications.
-_HAS_BOTH_LIBRARIES = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+
+def _is_onednn_faster() -> bool:
+    """On x86, torch multiplies matrices with MKL. That is faster on Intel's processors, and half as fast on AMD's."""
+    listing = Path("/proc/cpuinfo")
+    processor = listing.read_text() if listing.exists() else platform.processor()
+    return torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available() and "Intel" not in processor
+
+
+_PREFERS_ONEDNN = _is_onednn_faster()
+# Converting to oneDNN's layout and back pays only for a product with this many rows and multiplications.
 _ONEDNN_ROWS, _ONEDNN_MULTIPLICATIONS = 64, 2**24
 
 
@@ -37,7 +46,7 @@ class Dense(nn.Linear):
         self.segments = {"weight": (outputs, inputs), "bias": (outputs,)}
         nn.init.normal_(self.weight, std=gain / sqrt(self.in_features))
         nn.init.zeros_(self.bias)
-        self.may_use_onednn = _HAS_BOTH_LIBRARIES  # oneDNN's layer has no second derivative
+        self.may_use_onednn = _PREFERS_ONEDNN  # oneDNN's layer has no second derivative
 
     def forward(self, features: Tensor) -> Tensor:
         rows = features.shape[0]

@@ -92,7 +92,7 @@ class Ppo(Learner):
         passes = Passes(buffer, self.parts, config.batch_size, on_progress)
         valuation = self.evaluate(passes.reporting(0.0, prepared / 2), hyperparameters, rng)
         terms = self.loss_terms(passes.reporting(prepared / 2, prepared), valuation, hyperparameters)
-        self.parts.tracing.forget()
+        self.parts.tracing.forget()  # An update that was interrupted has left its own.
 
         size = max(1, config.batch_size // self.sequence_length)  # in sequences
         count = config.num_epoch * max(1, len(buffer.sequence_rows) // size)
@@ -108,6 +108,7 @@ class Ppo(Learner):
             for batch in buffer.shuffled(size, rng):
                 on_progress(1.0)
                 self._step(name, loss, batch, rate)
+        self.parts.tracing.forget()  # The traces would keep the buffer in memory.
         self.clone_behavior(hyperparameters, rng, lambda: on_progress(1.0))
         if self.magnet and config.magnet:
             MovingAverage(self.magnet, self.actor).update(config.magnet.rate_after(self.updates))

@@ -128,7 +128,9 @@ class Sac(Learner):
         if self.config.normalize_returns:
             self.counters |= {name: torch.zeros((), dtype=torch.float64) for name in REWARD_COUNTERS}
         self.reward_scale = torch.ones((), device=self.device)  # by which the game's rewards are divided
-        self.parts = PartPool(self.spec, self.networks, self.device)
+        self.parts = PartPool(self.spec, self.networks, self.device, traces_last=True)
+        if self.signals:  # Their rewards may run a user's module, or read numbers that a trace would freeze.
+            self.parts.is_parallel = False
         self.replay = ReplayBuffer(max(self.config.buffer_size, 2), self.settings.time_horizon, self.sequence_length)
         self.sequences_per_batch = max(1, self.config.batch_size // self.sequence_length)
 
