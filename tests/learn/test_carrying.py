@@ -222,16 +222,17 @@ def test_a_stored_teacher_runs_no_code_that_the_user_has_not_allowed():
 
 
 def test_a_rate_that_wrecks_a_trained_policy_does_no_harm_after_a_gentle_start():
-    def worst(is_gentle):
-        rough = {"hyperparameters": {"learning_rate": 0.15, "batch_size": 32}}
+    def worst(seed, is_gentle):
+        rough = {"hyperparameters": {"learning_rate": 0.3, "batch_size": 32}}
         learner, _, _ = carried(veteran(), game := Lookout(**OLD_GAME), merged(rough, {"max_steps": 6000}))
         if not is_gentle:
             learner.schedule.gentle_start = None
-        Loop(game, learner).train(6000)
+        Loop(game, learner, seed).train(6000)
         return worst_mark(game)
 
-    assert worst(is_gentle=False) < 0.7
-    assert worst(is_gentle=True) > 0.88
+    # Which runs are wrecked depends on rounding, and so on the processor. About half of them are.
+    assert any(worst(seed, is_gentle=False) < 0.7 for seed in range(12))
+    assert all(worst(seed, is_gentle=True) > 0.88 for seed in range(4))
 
 
 def test_the_critic_learns_while_the_policy_is_held_and_the_whole_rate_comes_back():
