@@ -135,6 +135,13 @@ def test_the_rate_settles_where_the_policy_moves_by_its_target(kl_at_full_rate, 
     assert steering.rate_share == pytest.approx(share, rel=0.01)
 
 
+@pytest.mark.parametrize("kl", [-1e-8, 0.0, 1e-13])
+def test_a_policy_that_stood_still_leaves_the_rate_alone(kl):
+    steering = Steering()
+    steering.observe_update({KL: kl}, remaining=1.0)
+    assert steering == Steering()
+
+
 def settled(remaining):
     """Returns the randomness and beta of a policy that drifts toward 0.4 with no bonus, and toward 1 with all of it."""
     steering, randomness = Steering(), 1.0

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from torch.nn import functional
 
 from tests.harness.loop import Loop, new_learner, scene, update
 from tests.harness.toys import Cue, Sacrifice
@@ -87,6 +88,34 @@ def test_buffers_of_other_lengths_and_a_moving_schedule_share_one_session():
         update(learner, loop.take(), loop.step)
     sessions = learner.parts.tracing._session_of.cache_info()
     assert (sessions.misses, sessions.hits) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("function", "least_error"),
+    [
+        (torch.exp, 0),
+        (torch.expm1, 0),
+        (torch.tanh, 0),
+        (functional.softplus, 0),
+        (lambda x: x.abs().log(), 0),
+        (torch.sigmoid, 2e-7),
+        (functional.silu, 4e-6),
+    ],
+    ids=["exp", "expm1", "tanh", "softplus", "log", "sigmoid", "silu"],
+)
+def test_a_traced_function_is_accurate_for_tiny_and_for_large_values(function, least_error):
+    sizes = torch.logspace(-9, 1.9, 2000)
+    x = torch.cat([-sizes, sizes])
+    (traced,), _ = Tracing().program("case", lambda: ([function(x)], {}), [x]).run().results()
+    np.testing.assert_allclose(traced, function(x.double()), rtol=2e-6, atol=least_error)
+
+
+@pytest.mark.parametrize("spec", SCENES.values(), ids=SCENES)
+def test_a_traced_update_finds_no_change_in_a_policy_that_stands_still(spec):
+    game = Cue(spec, delay=2)
+    learner = new_learner(game.spec, hyperparameters=PPO | {"learning_rate": 0})
+    assert abs(update(learner, Loop(game, learner).gather())["Policy/KL"]) < 1e-11
+    assert learner.parts.is_tracing
 
 
 def write_through_a_view(x):

@@ -14,6 +14,7 @@ _REMEMBERED_STEPS = 20_000
 
 # The change of the policy in an update, in nats, at the start of a run. Twice as much learns far worse in self-play.
 _TARGET_KL = 0.008
+_ROUNDING_KL = 1e-10  # A policy that stands still measures less than this, on either side of zero.
 # Convolutions and attention move further than plain layers, so the rate starts low and grows as the policy allows.
 _FIRST_RATE_SHARE, _LEAST_RATE_SHARE = 0.4, 0.05
 _FASTEST_FALL, _FASTEST_RISE = 0.7, 1.2  # of the rate, in one update
@@ -124,7 +125,7 @@ class Steering:
 
     def observe_update(self, stats: Mapping[str, float], remaining: float) -> None:
         """Takes an update's statistics, and the share of the run that was still to come."""
-        if stats.get(KL):
+        if stats.get(KL, 0.0) > _ROUNDING_KL:
             wanted = (target_kl(remaining) / stats[KL]) ** 0.25
             self.rate_share *= _within(wanted, _FASTEST_FALL, _FASTEST_RISE)
             self.rate_share = _within(self.rate_share, _LEAST_RATE_SHARE, 1.0)

@@ -130,6 +130,12 @@ def _silu_backward(b: Builder, result: Value, gradient: Value, x: Value) -> str:
     return b.node("Add", through_x, through_sigmoid)
 
 
+def _expm1(b: Builder, result: Value, x: Value) -> str:
+    """Returns exp(x) - 1 as tanh(x / 2) (exp(x) + 1). The subtraction itself would lose all digits of a small x."""
+    half = b.node("Mul", x, b.filled((), 0.5))
+    return b.node("Mul", b.node("Tanh", half), b.node("Add", b.node("Exp", x), b.filled((), 1)))
+
+
 def _log_softmax_backward(b: Builder, result: Value, gradient: Value, output: Value, dim: int, dtype: Any) -> str:
     total = b.node("ReduceSum", gradient, b.integers(dim))
     return b.node("Sub", gradient, b.node("Mul", b.node("Exp", output), total))
@@ -232,7 +238,7 @@ TRANSLATIONS: Mapping[str, Translation] = MappingProxyType(
         "cat": _concatenate,
         "clamp": _clamp,
         "expand": lambda b, result, x, _: b.node("Expand", x, b.integers(*result.shape)),
-        "expm1": lambda b, result, x: b.node("Sub", b.node("Exp", x), b.filled((), 1)),
+        "expm1": _expm1,
         "gather": lambda b, result, x, dim, index: b.node("GatherElements", x, index, axis=dim),
         "index_select": lambda b, result, x, dim, index: b.node("Gather", x, index, axis=dim),
         "masked_fill": lambda b, result, x, mask, filling: _where(b, result, mask, filling, x),
