@@ -30,12 +30,12 @@ class Goal(NamedTuple):
     config: str  # ML-Agents', among the stand-in's
     ratio: float  # ML-Agents is stopped once it has taken this many times as long
     step_ms: int = 0  # that the player idles in each step, as Unity would take
-    peer_players: int = 1  # This trainer chooses its own number.
+    peer_players: int = 1  # with which ML-Agents was fastest on two cores; this trainer chooses its own number
     peer_steps: int | None = None
 
 
 GOALS = {
-    "volley": Goal(0.0, 2_000_000, 50_000, "volley-tuned.yaml", 8, step_ms=30, peer_players=4),
+    "volley": Goal(0.0, 2_000_000, 50_000, "volley-tuned.yaml", 8, step_ms=30, peer_players=8),
     "gallery": Goal(0.87, 100_000, 5_000, "gallery.yaml", 10),
     "soccer": Goal(0.75, 3_000_000, 100_000, "volley.yaml", 20, peer_steps=30_000_000),
 }
