@@ -12,7 +12,7 @@ IDLE = Measures(1, 500.0, 0.95, 0.0, 0.1, 8, 2**28, 2**36, 1000)
 
 def searched(machine):
     search = PlayerSearch()
-    for _ in range(10):
+    for _ in range(20):
         if not search.is_over:
             search.observe(machine(search.wanted))
     assert search.wanted == search.kept
@@ -22,6 +22,20 @@ def searched(machine):
 def test_players_that_each_fill_a_core_leave_the_learner_room():
     search = searched(lambda n: IDLE._replace(players=n, pace=500.0 * n, busy_cores=n))
     assert (search.kept, search.gain) == (7, pytest.approx(7))
+
+
+def test_players_that_get_cheaper_as_they_are_answered_together_are_found_by_trial():
+    def machine(n):
+        return IDLE._replace(players=n, pace=500.0 * n, cores=2, busy_cores=min(0.15 * n, 1.35 + 0.005 * n))
+
+    assert searched(machine).kept == 22
+
+
+def test_one_spoiled_measure_does_not_end_a_trial():
+    search = PlayerSearch()
+    for players_now, pace in [(1, 500.0), (4, 500.0), (4, 2000.0)]:
+        search.observe(IDLE._replace(players=players_now, pace=pace))
+    assert (search.kept, search.gain, search.is_over) == (4, 4, False)
 
 
 def test_players_that_bring_no_pace_are_given_up_and_not_tried_again():
